@@ -1,0 +1,1 @@
+"""Images to episodes: sources, the packed store, sampling, augmentation and the evaluation protocol."""

@@ -1,0 +1,49 @@
+"""What every classifier is, from nearest neighbour to LabGNN."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from datamodules.errors import UserError, some
+from datamodules.hardware import at_a_time
+
+
+class Classifier(Protocol):
+    def __call__(self, support: Tensor, support_labels: Tensor, query: Tensor, /) -> Tensor:
+        """[E, S, ...], integers [E, S] and [E, Q, ...] to logits [E, Q, ways], for E independent episodes.
+
+        Labels run from 0 to ways - 1, each at least once and any number of times. Query labels are never passed.
+        """
+        ...
+
+
+def membership(labels: Tensor) -> Tensor:
+    """Support labels [E, S], checked, as one-hot floats [E, S, ways]."""
+    present = labels.unique()
+    if labels.is_floating_point() or not len(present):
+        raise UserError("Support labels must be integers, one for each support image.")
+    members = labels[..., None] == torch.arange(len(present), device=labels.device)
+    if not members.any(dim=-2).all():
+        raise UserError(
+            f"Support labels must run from 0 to ways - 1, each at least once in every episode; got {some(present.tolist())}. "
+            "Renumber them, as labels.unique(return_inverse=True)[1] does."
+        )
+    return members.float()
+
+
+def class_means(support: Tensor, members: Tensor) -> Tensor:
+    """[E, S, D] and [E, S, ways] to [E, ways, D]."""
+    return (members / members.sum(dim=1, keepdim=True)).mT @ support
+
+
+def one_at_a_time(classify: Classifier) -> Classifier:
+    """The classifier with each query in an episode of its own, so that no query can affect another's answer."""
+
+    def alone(support: Tensor, support_labels: Tensor, query: Tensor) -> Tensor:
+        episode = torch.arange(len(query), device=query.device).repeat_interleave(query.shape[1])
+        size = at_a_time(query.device, support[0].numel() + query[0, 0].numel())
+        parts = zip(episode.split(size), query.flatten(0, 1)[:, None].split(size), strict=True)
+        return torch.cat([classify(support[rows], support_labels[rows], part) for rows, part in parts]).view(*query.shape[:2], -1)
+
+    return alone

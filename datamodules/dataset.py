@@ -1,0 +1,87 @@
+"""A dataset by name: its classes for training, and those on which a trained model may be scored."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from datamodules.episodes import Shape
+from datamodules.errors import UserError, note, some
+from datamodules.pictures import SPLITS, Classes, Photo, Splits
+from datamodules.sources.benchmarks import BENCHMARKS
+from datamodules.sources.demo import demo_splits
+from datamodules.sources.folders import pooled
+from datamodules.sources.own import read_folder, split_classes
+from datamodules.sources.standard import UNNAMED, Standard
+
+ClassNames = Mapping[str, list[str]]  # by split
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str = "demo"  # demo, folder or a benchmark
+    root: str | None = None
+    image_size: int = 84
+    fit: str = "crop"
+    split: str | None = None  # which one, for a benchmark with several
+    boxes: bool = True  # crop to the bounding boxes, where the dataset has them
+
+    def __post_init__(self) -> None:
+        if self.name not in ("demo", "folder", *BENCHMARKS):
+            raise UserError(f"There is no dataset called {self.name!r}. Choose demo, folder, {', '.join(BENCHMARKS)}.")
+        if self.name == "demo" and self.root:
+            raise UserError("data.root is set, but the data is the generated demo. Add data=folder, or the benchmark's name.")
+
+    @property
+    def standard(self) -> Standard | None:
+        return Standard.named(self.name, self.split) if self.name in BENCHMARKS else None
+
+    def read(self) -> Splits:
+        """The splits that the source itself has."""
+        if not (standard := self.standard):
+            return demo_splits(self.image_size) if self.name == "demo" else read_folder(self.root)
+        splits = standard.read(self.root)
+        if not self.boxes:
+            for classes in splits.values():
+                for name, pictures in classes.items():
+                    classes[name] = [Photo(each.path) if isinstance(each, Photo) else each for each in pictures]
+        return splits
+
+    def for_training(self, shape: Shape, seed: int) -> Splits:
+        """Train, val and test, which share no class."""
+        if (standard := self.standard) and "train" not in standard.sizes:
+            raise UserError(f"{self.name} has test classes only. Evaluate a checkpoint on it: evaluate.py checkpoint=RUN data={self.name}.")
+        return split_classes(self.read(), shape, seed)
+
+    def names(self, splits: Splits) -> dict[str, list[str]]:
+        """What a run records. Where an archive only numbers its classes, the benchmark says what they are."""
+        names = {split: list(classes) for split, classes in splits.items()}
+        return standard.classes if (standard := self.standard) and names["train"][0].startswith(UNNAMED) else names
+
+    def for_scoring(self, split: str, shape: Shape, seed: int, recorded: ClassNames | None = None) -> tuple[str, Classes]:
+        """The split's name and classes. A folder gives all its classes, unless it is the one that `recorded` splits."""
+        if split not in SPLITS:
+            raise UserError(f"split must be one of {', '.join(SPLITS)}, not {split!r}.")
+        found = self.read()
+        if self.name == "folder":
+            classes = pooled(found)
+            if recorded and all(name in classes for names in recorded.values() for name in names):
+                return split, {name: classes[name] for name in recorded[split]}
+            return "all", classes
+        if split not in found and "train" not in found:
+            raise UserError(f"{self.name} has test classes only. Use split=test.")
+        return split, (found if split == "test" else split_classes(found, shape, seed))[split]
+
+    def unseen(self, classes: Classes, split: str, trained: list[str]) -> Classes:
+        """Without the classes that a model was trained on: recognising those is not few-shot learning."""
+        remedy = "Use other data, or keep_trained_classes=true for a figure that is not few-shot."
+        standard = self.standard
+        if standard and next(iter(classes)).startswith(UNNAMED) and (seen := {*trained} & {*standard.classes[split]}):
+            raise UserError(
+                f"The model was trained on {some(sorted(seen))}, and this copy of {self.name} only numbers its classes, "
+                f"so they cannot be left out. {remedy}"
+            )
+        kept = {name: pictures for name, pictures in classes.items() if name not in trained}
+        if not kept:
+            raise UserError(f"The model was trained on all {len(classes)} of these classes. {remedy}")
+        if len(kept) < len(classes):
+            note(f"Left out, because the model was trained on them: {some(sorted(classes.keys() - kept.keys()), 50)}")
+        return kept

@@ -1,0 +1,72 @@
+"""Folders of classes, with or without train/val/test above them."""
+
+import os
+import unicodedata
+from pathlib import Path
+
+from datamodules.errors import UserError, note, some
+from datamodules.pictures import Classes, Photo, Picture, Splits
+
+SUFFIXES = tuple(".jpg .jpeg .jpe .jfif .png .webp .tif .tiff .bmp .gif .avif .heic .heif .ppm .pgm".split())
+SPLIT_NAMES = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
+_CAMERA_RAW = tuple(".cr2 .cr3 .nef .arw .dng .orf .raf .rw2".split())
+_SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
+
+
+def existing(path: str | Path | None, key: str = "data.root") -> Path:
+    if not path:
+        raise UserError(f"{key} is not set. Give {key}=PATH.")
+    found = Path(path).expanduser()
+    if not found.exists():
+        raise UserError(f"{key}: {found} does not exist. Check the path.")
+    return found
+
+
+def entries(folder: str | Path) -> list[os.DirEntry[str]]:
+    """What a folder holds, in an order that every system agrees on, without what systems and editors drop there."""
+    with os.scandir(folder) as scan:
+        visible = [entry for entry in scan if not entry.name.startswith(".") and entry.name not in _SYSTEM_FOLDERS]
+    return sorted(visible, key=lambda entry: unicodedata.normalize("NFC", entry.name))
+
+
+def subfolders(folder: str | Path) -> list[Path]:
+    return [Path(entry.path) for entry in entries(folder) if entry.is_dir()]
+
+
+def photos_in(folder: str | Path, _above: tuple[str, ...] = ()) -> list[Picture]:
+    """The photos at any depth, through symbolic links unless they lead back up."""
+    real = os.path.realpath(folder)
+    if any(Path(visited).is_relative_to(real) for visited in _above):
+        return []
+    photos: list[Picture] = []
+    raw = []
+    for entry in entries(folder):
+        if entry.is_dir():
+            photos += photos_in(entry.path, (*_above, real))
+        elif (name := entry.name.lower()).endswith(SUFFIXES):
+            photos.append(Photo(entry.path))
+        elif name.endswith(_CAMERA_RAW):
+            raw.append(entry.name)
+    if raw:
+        note(f"Camera raw files are not read; export them as JPEG or TIFF. In {folder}: {some(raw)}")
+    return photos
+
+
+def read_classes(folder: Path) -> Classes:
+    return {child.name: photos_in(child) for child in subfolders(folder)}
+
+
+def read_tree(root: Path) -> Splits:
+    """Classes by split; where the root holds the classes themselves, under the one key "all"."""
+    tops = {SPLIT_NAMES[top.name.lower()]: top for top in subfolders(root) if top.name.lower() in SPLIT_NAMES}
+    # A class may be called "test"; a split is a folder of folders.
+    splits = {split: read_classes(top) for split, top in tops.items() if subfolders(top)}
+    return splits if len(splits) > 1 or len(splits) == len(subfolders(root)) == 1 else {"all": read_classes(root)}
+
+
+def pooled(splits: Splits) -> Classes:
+    classes: Classes = {}
+    for split in splits.values():
+        for name, pictures in split.items():
+            classes.setdefault(name, []).extend(pictures)
+    return dict(sorted(classes.items()))
