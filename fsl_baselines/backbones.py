@@ -1,0 +1,96 @@
+"""Frozen backbones: any module from RGB images to features, with what the cache and the study must know of it."""
+
+import difflib
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from datamodules.errors import UserError
+from datamodules.saved import Format
+
+BACKBONE = Format("backbone", version=1, files=("backbone.pt",))
+
+
+@dataclass
+class Backbone:
+    module: nn.Module  # RGB [N, 3, size, size], from 0 to 1, to [N, D]
+    image_size: int
+    description: dict[str, Any]  # plain values from which to build the module again
+    classes: list[str] = field(default_factory=list)  # that it was trained on here
+    photos: list[bytes] = field(default_factory=list)  # the digests of the user's photos that it was trained on
+
+    @property
+    def pretrained(self) -> bool:
+        return "timm" in self.description
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Of its weights and its preprocessing."""
+        content = hashlib.sha256(repr((self.description, self.image_size)).encode())
+        for weight in self.module.state_dict().values():
+            content.update(weight.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+        return content.digest()[:16]
+
+    def has_seen(self, digests: list[bytes]) -> np.ndarray:
+        seen = set(self.photos)
+        return np.array([digest in seen for digest in digests], bool)
+
+    def stored(self) -> dict[str, Any]:
+        fields = {key: getattr(self, key) for key in ("image_size", "description", "classes", "photos")}
+        return fields | {"weights": self.module.state_dict()}
+
+
+class TimmModule(nn.Module):
+    """A timm model without its classifier, behind the normalisation that its weights were trained with."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, model: nn.Module, mean: list[float], std: list[float]) -> None:
+        super().__init__()
+        self.model = model
+        self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(3, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        features: Tensor = self.model(((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last))
+        return features
+
+
+def pretrained(name: str, image_size: int | None = None, weights: str | None = None) -> Backbone:
+    """By timm's name, with weights from the model hub or from the file `weights`."""
+    import timm  # slow to import, and a LabNet backbone needs none of it
+
+    if not timm.is_model(name) or name not in (name.partition(".")[0], *timm.list_pretrained(f"{name.partition('.')[0]}.*")):
+        close = difflib.get_close_matches(name, timm.list_pretrained(), n=1)
+        raise UserError(f"backbone={name} is no preset, timm model or existing folder." + (f" Did you mean {close[0]}?" if close else ""))
+    config = timm.get_pretrained_cfg(name)
+    size = image_size or config.input_size[-1]
+    options = {"img_size": size} if config.fixed_input_size else {}
+    overlay = {"file": weights, "custom_load": False} if weights else None
+    try:
+        model = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay, **options)
+    except Exception as error:  # the hub's client, its HTTP library and the file readers share no base class
+        cause = f"read from {weights}" if weights else "downloaded"
+        raise UserError(
+            f"The weights of {name} could not be {cause} ({str(error).strip().splitlines()[0][:200]}). "
+            "Check the connection to huggingface.co, or give this model's weights as backbone.weights=FILE."
+        ) from error
+    return Backbone(TimmModule(model, list(config.mean), list(config.std)).eval(), size, {"timm": name, "options": options})
+
+
+def restore_timm(stored: dict[str, Any]) -> nn.Module:
+    import timm
+
+    name = stored["description"]["timm"]
+    if not timm.is_model(name):  # this also keeps a file from naming something to fetch
+        raise UserError(f"This version of timm has no model {name}. Upgrade timm.")
+    model = timm.create_model(name, num_classes=0, **stored["description"]["options"])
+    module = TimmModule(model, [0.0] * 3, [1.0] * 3)
+    module.load_state_dict(stored["weights"], assign=True)
+    return module.eval()
