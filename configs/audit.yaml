@@ -1,0 +1,17 @@
+# Check that a checkpoint's accuracy comes from the images, not from the queries' positions. Exits with 1 if not.
+# The data, episode and seed that are not given are the run's own.
+#
+#   metalab audit checkpoint=RUN output_dir=OUT
+
+defaults:
+  - _self_
+  - episode: default
+  - trainer: default
+  - data: demo
+
+checkpoint: null  # a run folder or a .ckpt file
+split: test
+episodes: 1000  # under each condition
+seed: 0
+keep_trained_classes: false
+output_dir: null  # a new folder under runs/ if not given

@@ -1,0 +1,3 @@
+name: resnet50.a1_in1k  # any timm name, or a run folder
+image_size: null  # the weights' own if not given
+weights: null  # a local file to use in place of the download

@@ -1,0 +1,4 @@
+name: cifar_fs
+root: null  # downloaded if not given
+image_size: 32
+fit: crop

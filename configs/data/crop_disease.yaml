@@ -1,0 +1,4 @@
+name: crop_disease
+root: null  # downloaded if not given
+image_size: 84
+fit: crop

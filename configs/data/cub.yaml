@@ -1,0 +1,6 @@
+name: cub
+root: null  # downloaded if not given
+image_size: 84
+fit: stretch
+split: chen  # or frn; the two share no test class
+boxes: true  # crop to the bird, given the original download

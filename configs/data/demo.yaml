@@ -1,0 +1,4 @@
+name: demo
+root: null
+image_size: 32
+fit: crop

@@ -1,0 +1,4 @@
+name: fc100
+root: null  # downloaded if not given
+image_size: 32
+fit: crop

@@ -1,0 +1,4 @@
+name: mini_imagenet
+root: null  # downloaded if not given
+image_size: 84
+fit: crop

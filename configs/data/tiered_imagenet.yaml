@@ -1,0 +1,4 @@
+name: tiered_imagenet
+root: null  # downloaded if not given
+image_size: 84
+fit: crop

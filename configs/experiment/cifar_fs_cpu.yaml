@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - override /data: cifar_fs
+trainer: {accelerator: cpu}

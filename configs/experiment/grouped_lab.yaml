@@ -1,0 +1,2 @@
+# @package _global_
+model: {colour_space: lab, groups: 2}

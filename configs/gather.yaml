@@ -1,0 +1,6 @@
+# Collect the results under a folder, such as a sweep's, into summary.md, summary.csv and summary.png.
+#
+#   metalab gather runs=SWEEP
+
+runs: null
+output_dir: null  # the same folder if not given

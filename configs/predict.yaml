@@ -1,0 +1,13 @@
+# Identify a photo or a folder of photos. Writes predictions.csv.
+#
+#   metalab predict checkpoint=MODEL images=FILE_OR_DIR output_dir=OUT
+#   metalab predict checkpoint=RUN support=PHOTOS images=FILE_OR_DIR
+
+defaults:
+  - _self_
+  - trainer: default
+
+checkpoint: null  # an identifier from `metalab fit`, or a MetaLab run
+images: null
+support: null  # with a MetaLab run: one folder of reference photos for each class
+output_dir: null  # a new folder under runs/ if not given

@@ -1,0 +1,78 @@
+"""MAML (Finn et al., 2017) on learn2learn's wrapper, under the same contract as every other classifier."""
+
+import contextlib
+import io
+from itertools import pairwise
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from datamodules.contract import membership
+from datamodules.episodes import Episodes
+from datamodules.errors import UserError, require_positive
+from datamodules.hardware import full_precision
+from datamodules.augment import unit_range
+from metalab.losses import Terms, cross_entropy
+from metalab.network import Network
+
+
+def _wrapper() -> Any:
+    try:
+        with contextlib.redirect_stderr(io.StringIO()):  # gym prints a notice about itself on import
+            from learn2learn.algorithms import MAML
+    except ImportError as error:
+        raise UserError(
+            "model=maml needs learn2learn, which pip cannot install as a dependency. With a C compiler, run:\n"
+            "  pip install gym requests scipy tqdm\n"
+            "  pip install --no-deps learn2learn==0.2.0 --config-settings=--build-option=build_ext"
+        ) from error
+    return MAML
+
+
+class Learner(nn.Module):
+    """Four convolution blocks. GroupNorm, unlike the usual BatchNorm, shares no statistics between queries."""
+
+    def __init__(self, hidden: int) -> None:
+        super().__init__()
+        self.blocks = nn.Sequential()
+        for inputs, outputs in pairwise([3, *[hidden] * 4]):
+            self.blocks.extend([nn.Conv2d(inputs, outputs, 3, padding=1), nn.GroupNorm(1, outputs), nn.ReLU(), nn.MaxPool2d(2, ceil_mode=True)])
+        self.blocks.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.LayerNorm(hidden, elementwise_affine=False)])
+        # One row that every class starts from (Ye and Chao, 2022): no label is special, and any way will do.
+        self.head = nn.Parameter(torch.zeros(1, hidden))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return F.linear(self.blocks(2 * unit_range(images) - 1), self.head)
+
+
+class Maml(Network):
+    """It adapts the whole network to each episode, so its "embeddings" are the pixels."""
+
+    def __init__(self, hidden: int = 32, inner_steps: int = 5, inner_rate: float = 0.1, first_order: bool = False) -> None:
+        super().__init__()
+        require_positive(**{"model.hidden": hidden, "model.inner_steps": inner_steps, "model.inner_rate": inner_rate})
+        self.encoder, self.inner_steps = nn.Identity(), inner_steps
+        self.maml = _wrapper()(Learner(hidden), lr=inner_rate, first_order=first_order)
+
+    def classify(self, support: Tensor, support_labels: Tensor, query: Tensor) -> Tensor:
+        ways = membership(support_labels).shape[2]
+        with full_precision(query):  # half precision loses the inner loop's small steps
+            return torch.stack([self._adapted(*each, ways)(images) for *each, images in zip(support, support_labels, query, strict=True)])
+
+    def learn(self, episodes: Episodes[Tensor]) -> tuple[Terms, list[Tensor]]:
+        logits = self.classify(*episodes[:3])
+        return {"prediction": cross_entropy(logits, episodes.query_labels)}, [logits]
+
+    def features(self, embeddings: Tensor) -> Tensor:
+        features: Tensor = self.maml.module.blocks(2 * unit_range(embeddings.flatten(0, -4)) - 1)
+        return features.unflatten(0, embeddings.shape[:-3])
+
+    @torch.enable_grad()  # type: ignore[no-untyped-call]
+    def _adapted(self, support: Tensor, labels: Tensor, ways: int) -> Any:
+        learner = self.maml.clone(first_order=None if self.training else True)
+        learner.module._parameters["head"] = learner.module.head.repeat(ways, 1)  # a clone holds plain tensors there
+        for _ in range(self.inner_steps):
+            learner.adapt(F.cross_entropy(learner(support), labels))
+        return learner

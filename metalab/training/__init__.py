@@ -1,0 +1,1 @@
+"""Training: the two LightningModules, and the run that takes a network through them."""

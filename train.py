@@ -1,0 +1,4 @@
+from metalab.cli import main
+
+if __name__ == "__main__":
+    main("train")
