@@ -44,6 +44,8 @@ def one_at_a_time(classify: Classifier) -> Classifier:
         episode = torch.arange(len(query), device=query.device).repeat_interleave(query.shape[1])
         size = at_a_time(query.device, support[0].numel() + query[0, 0].numel())
         parts = zip(episode.split(size), query.flatten(0, 1)[:, None].split(size), strict=True)
-        return torch.cat([classify(support[rows], support_labels[rows], part) for rows, part in parts]).view(*query.shape[:2], -1)
+        return torch.cat([classify(support[rows], support_labels[rows], part) for rows, part in parts]).view(
+            *query.shape[:2], -1
+        )
 
     return alone

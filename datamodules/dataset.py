@@ -28,7 +28,9 @@ class Dataset:
         if self.name not in ("demo", "folder", *BENCHMARKS):
             raise UserError(f"There is no dataset called {self.name!r}. Choose demo, folder, {', '.join(BENCHMARKS)}.")
         if self.name == "demo" and self.root:
-            raise UserError("data.root is set, but the data is the generated demo. Add data=folder, or the benchmark's name.")
+            raise UserError(
+                "data.root is set, but the data is the generated demo. Add data=folder, or the benchmark's name."
+            )
 
     @property
     def standard(self) -> Standard | None:
@@ -48,7 +50,9 @@ class Dataset:
     def for_training(self, shape: Shape, seed: int) -> Splits:
         """Train, val and test, which share no class."""
         if (standard := self.standard) and "train" not in standard.sizes:
-            raise UserError(f"{self.name} has test classes only. Evaluate a checkpoint on it: evaluate.py checkpoint=RUN data={self.name}.")
+            raise UserError(
+                f"{self.name} has test classes only. Evaluate a checkpoint on it: evaluate.py checkpoint=RUN data={self.name}."
+            )
         return split_classes(self.read(), shape, seed)
 
     def names(self, splits: Splits) -> dict[str, list[str]]:
@@ -56,7 +60,9 @@ class Dataset:
         names = {split: list(classes) for split, classes in splits.items()}
         return standard.classes if (standard := self.standard) and names["train"][0].startswith(UNNAMED) else names
 
-    def for_scoring(self, split: str, shape: Shape, seed: int, recorded: ClassNames | None = None) -> tuple[str, Classes]:
+    def for_scoring(
+        self, split: str, shape: Shape, seed: int, recorded: ClassNames | None = None
+    ) -> tuple[str, Classes]:
         """The split's name and classes. A folder gives all its classes, unless it is the one that `recorded` splits."""
         if split not in SPLITS:
             raise UserError(f"split must be one of {', '.join(SPLITS)}, not {split!r}.")

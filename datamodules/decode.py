@@ -23,9 +23,9 @@ Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 
 
 class UnreadableImages(UserError):
-    def __init__(self, problems: list[str]) -> None:
+    def __init__(self, problems: dict[Picture, str]) -> None:
         self.problems = problems
-        listed = "\n  ".join(problems)
+        listed = "\n  ".join(f"{picture}: {cause}" for picture, cause in problems.items())
         super().__init__(f"{len(problems)} of the images cannot be read. Replace or remove them:\n  {listed}")
 
 
@@ -58,16 +58,16 @@ def decode_all(pictures: Sequence[Picture], size: int, fit: str, description: st
         try:
             return decode(picture, size, fit)
         except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-            return f"{picture}: larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
+            return f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
         except UnidentifiedImageError:
-            return f"{picture}: not an image (empty, or another kind of file under an image's name)"
+            return "not an image (empty, or another kind of file under an image's name)"
         except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:  # each Pillow plugin has its own
-            return f"{picture}: {getattr(error, 'strerror', None) or str(error).strip()}"
+            return getattr(error, "strerror", None) or str(error).strip()
 
-    problems = []
-    for result in parallel_map(attempt, pictures, description):
+    problems = {}
+    for result, picture in zip(parallel_map(attempt, pictures, description), pictures, strict=True):
         if isinstance(result, str):
-            problems.append(result)
+            problems[picture] = result
         elif not problems:
             yield result
     if problems:
@@ -83,7 +83,9 @@ def _reduced(image: Image.Image, size: int, box: Box | None) -> Image.Image:
     if box is None:
         return image
     shrink = image.width / width
-    return image.crop((max(0, left) * shrink, max(0, top) * shrink, min(width, right) * shrink, min(height, bottom) * shrink))
+    return image.crop(
+        (max(0, left) * shrink, max(0, top) * shrink, min(width, right) * shrink, min(height, bottom) * shrink)
+    )
 
 
 def _square(image: Image.Image, size: int, fit: str) -> np.ndarray:

@@ -80,7 +80,9 @@ def fitted(shape: Shape, counts: Mapping[str, int], split: str, adapt: bool) -> 
     if left_out := [f"{name} ({count})" for name, count in counts.items() if name not in usable]:
         note(f"Too few images for a {shape.shot}-shot episode, so in no {split} episode: {some(left_out, 50)}")
     if short := [f"{name} ({count})" for name, count in usable.items() if count < shape.shot + shape.query]:
-        note(f"Fewer than {shape.shot + shape.query} images, so their queries repeat in {split} episodes: {some(short, 50)}")
+        note(
+            f"Fewer than {shape.shot + shape.query} images, so their queries repeat in {split} episodes: {some(short, 50)}"
+        )
     return shape
 
 
@@ -119,7 +121,8 @@ class Sampler:
     def __getitem__(self, numbers: slice) -> Episodes[np.ndarray]:
         start, stop = numbers.start or 0, numbers.stop
         self._blocks = {
-            block: self._blocks.get(block) or draw(generator(self.seed, self.split, block), self.sizes, self.shape, BLOCK)
+            block: self._blocks.get(block)
+            or draw(generator(self.seed, self.split, block), self.sizes, self.shape, BLOCK)
             for block in range(start // BLOCK, (stop - 1) // BLOCK + 1)
         }
         rows = slice(start % BLOCK, start % BLOCK + stop - start)
@@ -137,7 +140,7 @@ def _distinct(rng: np.random.Generator, sizes: np.ndarray, count: int) -> np.nda
     chosen = (rng.random((count, rows)) * (ceilings + 1)).astype(np.int64)
     for step in range(1, count):
         chosen[step] = np.where((chosen[:step] == chosen[step]).any(axis=0), ceilings[step], chosen[step])
-    keys = rng.random((rows, count)) + (chosen.T >= sizes[:, None])
+    keys = rng.random((rows, count)) + (sizes[:, None] <= chosen.T)
     return np.take_along_axis(chosen.T, keys.argsort(axis=1), axis=1)
 
 

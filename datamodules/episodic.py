@@ -25,7 +25,13 @@ class EpisodicDataModule(StepDataModule):
     """
 
     def __init__(
-        self, stores: Mapping[str, Store], shape: Shape, *, varied: bool = False, encoder: Embed | None = None, **options: Any
+        self,
+        stores: Mapping[str, Store],
+        shape: Shape,
+        *,
+        varied: bool = False,
+        encoder: Embed | None = None,
+        **options: Any,
     ) -> None:
         super().__init__(stores, **options)
         self.shape, self.varied, self.encoder = shape, varied, encoder
@@ -64,6 +70,10 @@ class EpisodicDataModule(StepDataModule):
         """One augmented view of each: clean training images are far easier than the novel classes will be."""
         rng = generator(self.seed, "views")
         starts = self.sizes.cumsum() - self.sizes
-        chosen = np.concatenate([start + rng.permutation(size)[:_CACHED_PER_CLASS] for start, size in zip(starts, self.sizes, strict=True)])
+        chosen = np.concatenate(
+            [start + rng.permutation(size)[:_CACHED_PER_CLASS] for start, size in zip(starts, self.sizes, strict=True)]
+        )
         parts = np.array_split(chosen, -(-len(chosen) // at_a_time(self.train.device, 32 * self.train.size**2)))
-        return torch.cat([encoder(self.augment(self.train[part], rng)) for part in progress("Embedding", parts, leave=False)])
+        return torch.cat(
+            [encoder(self.augment(self.train[part], rng)) for part in progress("Embedding", parts, leave=False)]
+        )

@@ -25,7 +25,9 @@ class Hardware:
             raise UserError(f"trainer.accelerator must be auto, cpu or gpu, not {accelerator!r}.")
         gpu = accelerator != "cpu" and torch.cuda.is_available()
         if accelerator in ("gpu", "cuda") and not gpu:
-            raise UserError("A GPU was asked for, but PyTorch sees none. Check the driver, or use trainer.accelerator=cpu.")
+            raise UserError(
+                "A GPU was asked for, but PyTorch sees none. Check the driver, or use trainer.accelerator=cpu."
+            )
         if precision == "auto" and gpu:
             precision = "bf16-mixed" if torch.cuda.is_bf16_supported(including_emulation=False) else "16-mixed"
         elif precision == "auto":

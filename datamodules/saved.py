@@ -29,7 +29,9 @@ class Format:
         for name in self.files:
             if (path / name).is_file():
                 return path / name
-        raise UserError(f"{path} holds no {self.name} ({' or '.join(self.files)}). Give the output_dir that one was written to.")
+        raise UserError(
+            f"{path} holds no {self.name} ({' or '.join(self.files)}). Give the output_dir that one was written to."
+        )
 
     def write(self, path: Path, content: dict[str, Any]) -> None:
         # torch.save reports a full disk as an assertion about positions, so it never touches the disk itself.
@@ -50,5 +52,7 @@ class Format:
         if not isinstance(content, dict) or content.get("format") != f"metalab {self.name}":
             raise UserError(f"{file} is not a MetaLab {self.name}, or it is damaged. Give one that MetaLab wrote.")
         if content["version"] > self.version:
-            raise UserError(f"{file} has format version {content['version']}, and this MetaLab reads up to {self.version}. Upgrade MetaLab.")
+            raise UserError(
+                f"{file} has format version {content['version']}, and this MetaLab reads up to {self.version}. Upgrade MetaLab."
+            )
         return content

@@ -1,7 +1,6 @@
 """LightningDataModules whose every training batch is a pure function of the seed, the step and the rank."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,12 +9,10 @@ from lightning import LightningDataModule, Trainer
 from torch import Tensor
 
 from datamodules.augment import Augment
-from datamodules.episodes import Episodes, Shape, draw, generator
-from datamodules.evaluation import Embed, Trial, gather, rank_and_world
+from datamodules.episodes import generator
+from datamodules.evaluation import Trial, rank_and_world
 from datamodules.hardware import Hardware, to_device
-from datamodules.parallel import progress
 from datamodules.store import Store
-
 
 
 class Steps:

@@ -54,12 +54,12 @@ class Store:
 
 def pack_splits(splits: Splits, size: int, fit: str) -> dict[str, Store]:
     """A store for each split; the bad files of all of them are named in one message."""
-    stores, problems = {}, []
+    stores, problems = {}, dict[Picture, str]()
     for split, classes in splits.items():
         try:
             stores[split] = Store(classes, size, fit)
         except UnreadableImages as error:
-            problems += error.problems
+            problems |= error.problems
     if problems:
         raise UnreadableImages(problems)
     return stores

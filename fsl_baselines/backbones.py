@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from datamodules.errors import UserError
 from datamodules.saved import Format
 
+DEFAULT = "convnext_tiny.fb_in22k"
 BACKBONE = Format("backbone", version=1, files=("backbone.pt",))
 
 
@@ -28,6 +30,11 @@ class Backbone:
     def pretrained(self) -> bool:
         return "timm" in self.description
 
+    @property
+    def width(self) -> int | None:
+        """How many of its features, from the first, are the pooled last layer; None if they all are."""
+        return self.module.model.head_hidden_size if isinstance(self.module, TimmModule) else None
+
     @cached_property
     def digest(self) -> bytes:
         """Of its weights and its preprocessing."""
@@ -42,7 +49,13 @@ class Backbone:
 
     def stored(self) -> dict[str, Any]:
         fields = {key: getattr(self, key) for key in ("image_size", "description", "classes", "photos")}
-        return fields | {"weights": self.module.state_dict()}
+        return fields | {"weights": {name: weight.cpu() for name, weight in self.module.state_dict().items()}}
+
+    @classmethod
+    def restored(cls, module: nn.Module, stored: dict[str, Any]) -> "Backbone":
+        """The inverse of `stored`, given a module of the right layers."""
+        module.load_state_dict(stored["weights"], assign=True)
+        return cls(module.eval(), stored["image_size"], stored["description"], stored["classes"], stored["photos"])
 
 
 class TimmModule(nn.Module):
@@ -51,24 +64,40 @@ class TimmModule(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, model: nn.Module, mean: list[float], std: list[float]) -> None:
+    def __init__(self, model: Any, mean: list[float], std: list[float]) -> None:
         super().__init__()
         self.model = model
         self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
         self.register_buffer("std", torch.tensor(std).view(3, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
-        features: Tensor = self.model(((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last))
-        return features
+        """The pooled last layer and, where timm exposes one, the pooled layer three quarters of the way up."""
+        images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        if not hasattr(self.model, "forward_intermediates"):
+            pooled: Tensor = self.model(images)
+            return pooled
+        final, maps = self.model.forward_intermediates(images)
+        last, middle = maps[-1].float(), maps[max(0, round(0.75 * len(maps)) - 1)].float()
+        # The last layer is strongest on the subject. The middle one still has the markings that tell look-alikes apart.
+        attention = F.interpolate(last.square().sum(dim=1, keepdim=True), middle.shape[2:], mode="bilinear").flatten(1)
+        places = F.layer_norm(middle.flatten(2).mT, middle.shape[1:2])
+        details = (places * F.normalize(attention, p=1, dim=1)[..., None]).sum(dim=1)
+        return torch.cat([self.model.forward_head(final).float(), details], dim=1)
 
 
 def pretrained(name: str, image_size: int | None = None, weights: str | None = None) -> Backbone:
     """By timm's name, with weights from the model hub or from the file `weights`."""
     import timm  # slow to import, and a LabNet backbone needs none of it
 
-    if not timm.is_model(name) or name not in (name.partition(".")[0], *timm.list_pretrained(f"{name.partition('.')[0]}.*")):
+    if not timm.is_model(name) or name not in (
+        name.partition(".")[0],
+        *timm.list_pretrained(f"{name.partition('.')[0]}.*"),
+    ):
         close = difflib.get_close_matches(name, timm.list_pretrained(), n=1)
-        raise UserError(f"backbone={name} is no preset, timm model or existing folder." + (f" Did you mean {close[0]}?" if close else ""))
+        raise UserError(
+            f"backbone={name} is no preset, timm model or existing folder."
+            + (f" Did you mean {close[0]}?" if close else "")
+        )
     config = timm.get_pretrained_cfg(name)
     size = image_size or config.input_size[-1]
     options = {"img_size": size} if config.fixed_input_size else {}
@@ -81,16 +110,25 @@ def pretrained(name: str, image_size: int | None = None, weights: str | None = N
             f"The weights of {name} could not be {cause} ({str(error).strip().splitlines()[0][:200]}). "
             "Check the connection to huggingface.co, or give this model's weights as backbone.weights=FILE."
         ) from error
-    return Backbone(TimmModule(model, list(config.mean), list(config.std)).eval(), size, {"timm": name, "options": options})
+    return Backbone(
+        TimmModule(model, list(config.mean), list(config.std)).eval(), size, {"timm": name, "options": options}
+    )
 
 
-def restore_timm(stored: dict[str, Any]) -> nn.Module:
+def restore_timm(stored: dict[str, Any]) -> Backbone:
+    if not (name := stored["description"].get("timm")):
+        raise UserError("Its backbone is a MetaLab run. Load it with restore=metalab.cli.backbones.restore.")
     import timm
 
-    name = stored["description"]["timm"]
     if not timm.is_model(name):  # this also keeps a file from naming something to fetch
         raise UserError(f"This version of timm has no model {name}. Upgrade timm.")
-    model = timm.create_model(name, num_classes=0, **stored["description"]["options"])
-    module = TimmModule(model, [0.0] * 3, [1.0] * 3)
-    module.load_state_dict(stored["weights"], assign=True)
-    return module.eval()
+
+    def build() -> TimmModule:
+        model = timm.create_model(name, num_classes=0, **stored["description"]["options"])
+        return TimmModule(model, [0.0] * 3, [1.0] * 3)
+
+    with torch.device("meta"):  # drawing initial weights takes longer than loading the real ones
+        module = build()
+    if dict(module.named_buffers()).keys() - stored["weights"].keys():  # only a real build computes these
+        module = build()
+    return Backbone.restored(module, stored)

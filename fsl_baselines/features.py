@@ -20,17 +20,26 @@ _SAVE_EVERY = 256  # features, so that an interrupted run keeps what it has done
 
 
 def extract(
-    backbone: Backbone, pictures: Sequence[Picture], hardware: Hardware, fit: str = "pad", augment: Augment | None = None, copy: int = 0
+    backbone: Backbone,
+    pictures: Sequence[Picture],
+    hardware: Hardware,
+    fit: str = "pad",
+    augment: Augment | None = None,
+    copy: int = 0,
 ) -> Tensor:
     """[N, D] on the device. With `augment`, of each picture's `copy`-th variation, which its content decides."""
-    table = Table(digest_of(_VERSION, backbone.digest, fit, hardware.device.type, hardware.precision, augment, copy).hex())
+    table = Table(
+        digest_of(_VERSION, backbone.digest, fit, hardware.device.type, hardware.precision, augment, copy).hex()
+    )
     keys = digests(pictures)
     known = table.get(keys)
     missing = {key: picture for key, picture in zip(keys, pictures, strict=True) if key not in known}
     pixels = decode_all(list(missing.values()), backbone.image_size, fit, "Embedding")
     images = (to_device(each.copy(), hardware.device).permute(2, 0, 1)[None] for each in pixels)
     if augment:
-        images = (augment(image, np.random.default_rng([copy, *key])) for image, key in zip(images, missing, strict=True))
+        images = (
+            augment(image, np.random.default_rng([copy, *key])) for image, key in zip(images, missing, strict=True)
+        )
     fresh = zip(_embed(backbone, images, hardware), missing, strict=True)
     # One autocast around all the batches, because it converts the weights anew each time that it is entered.
     with torch.no_grad(), hardware.autocast():

@@ -31,6 +31,10 @@ class FineTuning(LightningModule):
         self.module, self.head = module.train(), nn.Linear(features, len(validation.counts))
         self.validation, self.rate, self.steps = validation, rate, steps
 
+    def forward(self, images: Tensor) -> Tensor:
+        logits: Tensor = self.head(self.module(images)[:, : self.head.in_features])
+        return logits
+
     def configure_optimizers(self) -> Any:
         # The new head has everything to learn; the pretrained layers should only shift.
         groups = [{"params": self.module.parameters()}, {"params": self.head.parameters()}]
@@ -44,7 +48,7 @@ class FineTuning(LightningModule):
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
         images, labels = batch
         self.bar.update()
-        return self._logged("train", self.head(self.module(images)), labels)
+        return self._logged("train", self(images), labels)
 
     def on_train_epoch_end(self) -> None:
         self._logged("validation", *self.scored(self.validation))
@@ -55,46 +59,71 @@ class FineTuning(LightningModule):
     def scored(self, store: Store) -> tuple[Tensor, Tensor]:
         """The logits of every image as it is, and its label."""
         self.eval()
-        logits = embed_store(lambda images: self.head(self.module(unit_range(images))).float(), store)
+        logits = embed_store(lambda images: self(unit_range(images)).float(), store)
         self.train()
         return logits, to_device(store.labels, logits.device)
 
     def _logged(self, split: str, logits: Tensor, labels: Tensor) -> Tensor:
         loss = F.cross_entropy(logits.float(), labels)
-        self.log_dict({f"{split}/loss": loss, f"{split}/accuracy": 100 * (logits.argmax(dim=1) == labels).float().mean()})
+        self.log_dict(
+            {f"{split}/loss": loss, f"{split}/accuracy": 100 * (logits.argmax(dim=1) == labels).float().mean()}
+        )
         return loss
 
 
 def finetune(
-    backbone: Backbone, classes: Classes, folder: Path, hardware: Hardware, protocol: Protocol, *, seed: int, epochs: int, batch: int, rate: float
+    backbone: Backbone,
+    classes: Classes,
+    folder: Path,
+    hardware: Hardware,
+    protocol: Protocol,
+    *,
+    seed: int,
+    epochs: int,
+    batch: int,
+    rate: float,
 ) -> Backbone:
     """Train on the known classes' training photos and write to `folder`. The held-out photos select nothing."""
     known = {name: photos for name, photos in classes.items() if len(photos) >= protocol.known_from}
     if len(known) < 2:
-        raise UserError(f"Fine-tuning needs two classes of {protocol.known_from} or more photos, and there are {len(known)}. Use a frozen backbone.")
+        raise UserError(
+            f"Fine-tuning needs two classes of {protocol.known_from} or more photos, and there are {len(known)}. Use a frozen backbone."
+        )
     if (folder / BACKBONE.files[0]).exists():
-        raise UserError(f"{folder} already holds a fine-tuned backbone. Use it with backbone={folder}, or choose another output_dir.")
+        raise UserError(
+            f"{folder} already holds a fine-tuned backbone. Use it with backbone={folder}, or choose another output_dir."
+        )
     names, photos, labels = list(known), flatten(known), labels_of(known)
     parts = replace(protocol, most_training=len(photos)).split(labels, backbone.has_seen(digests(photos)), seed, 0)
     train, validation = (grouped((names[labels[index]], photos[index]) for index in part) for part in parts)
     if len(validation) < len(known):
-        raise UserError("This backbone has already been trained on all photos of some of these classes. Fine-tune another.")
+        raise UserError(
+            "This backbone has already been trained on all photos of some of these classes. Fine-tune another."
+        )
     stores = pack_splits({"train": train, "val": validation}, backbone.image_size, "pad")
 
     epoch = max(1, len(stores["train"]) // batch)
-    data = WholeClassDataModule(stores, batch=batch, steps=epochs * epoch, epoch_steps=epoch, augment=AUGMENT, seed=seed)
+    data = WholeClassDataModule(
+        stores, batch=batch, steps=epochs * epoch, epoch_steps=epoch, augment=AUGMENT, seed=seed
+    )
     torch.manual_seed(seed)
     with torch.no_grad():
-        features = backbone.module(torch.zeros(1, 3, backbone.image_size, backbone.image_size)).shape[1]
+        features = backbone.module(torch.zeros(1, 3, backbone.image_size, backbone.image_size))[
+            :, : backbone.width
+        ].shape[1]
     job = FineTuning(backbone.module, features, stores["val"], rate, data.steps)
     logger = TensorBoardLogger(folder, name="tensorboard", version="", default_hp_metric=False)
-    step_trainer(data, hardware, logger=logger, log_every_n_steps=min(5, epoch), limit_val_batches=0).fit(job, datamodule=data)
+    step_trainer(data, hardware, logger=logger, log_every_n_steps=min(5, epoch), limit_val_batches=0).fit(
+        job, datamodule=data
+    )
     job.to(hardware.device)
     with hardware.autocast():
         _report({"train": job.scored(stores["train"]), "validation": job.scored(stores["val"])}, names, folder)
 
     seen = backbone.photos + digests(flatten(train))
-    tuned = Backbone(job.module.eval(), backbone.image_size, backbone.description, sorted({*backbone.classes, *names}), seen)
+    tuned = Backbone(
+        job.module.eval(), backbone.image_size, backbone.description, sorted({*backbone.classes, *names}), seen
+    )
     BACKBONE.write(folder / BACKBONE.files[0], tuned.stored())
     return tuned
 
@@ -111,5 +140,10 @@ def _report(scored: dict[str, tuple[Tensor, Tensor]], names: list[str], folder: 
     overall |= figures.weighted()
     write_json(folder / "finetune.json", overall)
     figures.write(folder)
-    print(table(["fine-tuned backbone", "value"], ([name.replace("_", " "), f"{value:.3f}"] for name, value in overall.items())))
+    print(
+        table(
+            ["fine-tuned backbone", "value"],
+            ([name.replace("_", " "), f"{value:.3f}"] for name, value in overall.items()),
+        )
+    )
     print(f"Per-class figures and the confusion matrix are in {folder}\n")

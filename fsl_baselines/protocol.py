@@ -23,7 +23,9 @@ class Protocol:
     def __post_init__(self) -> None:
         require_positive(**{f"protocol.{key}": value for key, value in vars(self).items()})
         if self.rare_from < 2 or self.test_share >= 1:
-            raise UserError("A class needs photos to train and to test on: protocol.rare_from must be 2 or more, and protocol.test_share under 1.")
+            raise UserError(
+                "A class needs photos to train and to test on: protocol.rare_from must be 2 or more, and protocol.test_share under 1."
+            )
 
     def split(self, labels: np.ndarray, seen: np.ndarray, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
         """Training and test photos, class by class. A photo that the backbone has `seen` is never a test photo.

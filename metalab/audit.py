@@ -40,7 +40,9 @@ class Audit:
 
     @property
     def verdict(self) -> str:
-        ordered, shuffled, noise = (self.scores[name]["model"].mean for name in ("class order", "shuffled", "noise, class order"))
+        ordered, shuffled, noise = (
+            self.scores[name]["model"].mean for name in ("class order", "shuffled", "noise, class order")
+        )
         figures = f"{ordered:.1f}% in class order, {shuffled:.1f}% shuffled, {noise:.1f}% on noise (chance is {self.chance:.1f}%)"
         if self.leaks:
             return f"FAIL: accuracy depends on the position of the queries: {figures}. Only the shuffled figure is an accuracy."
@@ -54,7 +56,9 @@ class Audit:
 
     def as_json(self) -> dict[str, Any]:
         def plain(figures: dict[str, dict[str, Score]]) -> dict[str, Any]:
-            return {condition: {name: each._asdict() for name, each in row.items()} for condition, row in figures.items()}
+            return {
+                condition: {name: each._asdict() for name, each in row.items()} for condition, row in figures.items()
+            }
 
         return {
             "depends_on_position": self.leaks,

@@ -27,7 +27,9 @@ def build_network(config: dict[str, Any]) -> Network:
         arguments |= {key: config["episode"][key] for key in ("way", "shot", "query")}
         arguments["image_size"] = config["data"]["image_size"]
     if name not in NETWORKS:
-        raise UserError(f"model={name} is fitted to each episode and has nothing to train. Use evaluate.py model={name}.")
+        raise UserError(
+            f"model={name} is fitted to each episode and has nothing to train. Use evaluate.py model={name}."
+        )
     return NETWORKS[name](**arguments)
 
 

@@ -108,11 +108,15 @@ class LabGNN(nn.Module):
         episodes, ways, _ = shots.shape
         classes = class_means(support.flatten(2), members).unflatten(2, support.shape[2:])
         # A few queries say little about the episode's centre, so their part in it grows with their number.
-        centre = self.centre_on_classes * classes.mean(1) + self.centre_on_queries * query.sum(1) / (query.shape[1] + ways)
+        centre = self.centre_on_classes * classes.mean(1) + self.centre_on_queries * query.sum(1) / (
+            query.shape[1] + ways
+        )
         nodes = F.normalize(torch.cat([classes, query], dim=1) - centre[:, None], dim=-1).movedim((2, 3), (0, 1))
 
         light, colour = nodes[LAST, LIGHT], nodes[LAST, COLOUR]  # Eq. 5
-        light_edges, colour_edges = (self.log_temperature.exp() * half[:, ways:] @ half.mT for half in nodes[PENULTIMATE])  # Eq. 6
+        light_edges, colour_edges = (
+            self.log_temperature.exp() * half[:, ways:] @ half.mT for half in nodes[PENULTIMATE]
+        )  # Eq. 6
         light_supports, colour_supports = shots * light[:, :ways], shots * colour[:, :ways]
         belief = (light_edges[..., :ways] + colour_edges[..., :ways]).softmax(dim=-1)
         identity = torch.eye(ways, device=query.device).expand(episodes, -1, -1)

@@ -13,7 +13,14 @@ LIGHT, COLOUR = 0, 1  # halves
 
 class LabBlock(nn.Sequential):
     def __init__(
-        self, inputs: int, outputs: int, groups: int, *, pool: str | None = "early", padding: int = 1, dropout: float = 0.0
+        self,
+        inputs: int,
+        outputs: int,
+        groups: int,
+        *,
+        pool: str | None = "early",
+        padding: int = 1,
+        dropout: float = 0.0,
     ) -> None:
         """Pooling "early", before the normalisation, leaves it a quarter of the pixels; the paper pools "late"."""
         super().__init__(
@@ -39,7 +46,9 @@ class Tier(nn.Module):
     def forward(self, maps: Tensor) -> Tensor:
         pooled = self.pool(maps).flatten(1).float()
         with full_precision(pooled):
-            return torch.stack([layer(half) for layer, half in zip(self.halves, pooled.chunk(2, dim=1), strict=True)], dim=1)
+            return torch.stack(
+                [layer(half) for layer, half in zip(self.halves, pooled.chunk(2, dim=1), strict=True)], dim=1
+            )
 
 
 class LabNet(nn.Module):
@@ -73,7 +82,9 @@ class LabNet(nn.Module):
         """The paper's layers, which flatten the feature maps and so fix the image size."""
         side = (image_size // 2 - 2) // 8
         if side < 1:
-            raise UserError(f"model=metalab_paper needs images of at least 20 pixels, not data.image_size={image_size}.")
+            raise UserError(
+                f"model=metalab_paper needs images of at least 20 pixels, not data.image_size={image_size}."
+            )
         first, second, wide = _widths(hidden, embedding)
         blocks = [
             LabBlock(4, first, 2, pool="late"),

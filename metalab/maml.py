@@ -9,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from datamodules.augment import unit_range
 from datamodules.contract import membership
 from datamodules.episodes import Episodes
 from datamodules.errors import UserError, require_positive
 from datamodules.hardware import full_precision
-from datamodules.augment import unit_range
 from metalab.losses import Terms, cross_entropy
 from metalab.network import Network
 
@@ -38,7 +38,14 @@ class Learner(nn.Module):
         super().__init__()
         self.blocks = nn.Sequential()
         for inputs, outputs in pairwise([3, *[hidden] * 4]):
-            self.blocks.extend([nn.Conv2d(inputs, outputs, 3, padding=1), nn.GroupNorm(1, outputs), nn.ReLU(), nn.MaxPool2d(2, ceil_mode=True)])
+            self.blocks.extend(
+                [
+                    nn.Conv2d(inputs, outputs, 3, padding=1),
+                    nn.GroupNorm(1, outputs),
+                    nn.ReLU(),
+                    nn.MaxPool2d(2, ceil_mode=True),
+                ]
+            )
         self.blocks.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.LayerNorm(hidden, elementwise_affine=False)])
         # One row that every class starts from (Ye and Chao, 2022): no label is special, and any way will do.
         self.head = nn.Parameter(torch.zeros(1, hidden))
@@ -50,7 +57,9 @@ class Learner(nn.Module):
 class Maml(Network):
     """It adapts the whole network to each episode, so its "embeddings" are the pixels."""
 
-    def __init__(self, hidden: int = 32, inner_steps: int = 5, inner_rate: float = 0.1, first_order: bool = False) -> None:
+    def __init__(
+        self, hidden: int = 32, inner_steps: int = 5, inner_rate: float = 0.1, first_order: bool = False
+    ) -> None:
         super().__init__()
         require_positive(**{"model.hidden": hidden, "model.inner_steps": inner_steps, "model.inner_rate": inner_rate})
         self.encoder, self.inner_steps = nn.Identity(), inner_steps
@@ -59,7 +68,12 @@ class Maml(Network):
     def classify(self, support: Tensor, support_labels: Tensor, query: Tensor) -> Tensor:
         ways = membership(support_labels).shape[2]
         with full_precision(query):  # half precision loses the inner loop's small steps
-            return torch.stack([self._adapted(*each, ways)(images) for *each, images in zip(support, support_labels, query, strict=True)])
+            return torch.stack(
+                [
+                    self._adapted(*each, ways)(images)
+                    for *each, images in zip(support, support_labels, query, strict=True)
+                ]
+            )
 
     def learn(self, episodes: Episodes[Tensor]) -> tuple[Terms, list[Tensor]]:
         logits = self.classify(*episodes[:3])

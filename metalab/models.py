@@ -76,7 +76,15 @@ class MetaLab(GraphNetwork):
 
 class PaperMetaLab(GraphNetwork):
     def __init__(
-        self, way: int, shot: int, query: int, image_size: int, hidden: int = 96, embedding: int = 128, generations: int = 12, loss: str = "edges"
+        self,
+        way: int,
+        shot: int,
+        query: int,
+        image_size: int,
+        hidden: int = 96,
+        embedding: int = 128,
+        generations: int = 12,
+        loss: str = "edges",
     ) -> None:
         super().__init__()
         require_positive(**{"model.generations": generations})
@@ -84,7 +92,9 @@ class PaperMetaLab(GraphNetwork):
             raise UserError(f"model.loss must be {' or '.join(_PAPER_LOSSES)}, not {loss!r}.")
         self.shape, self.losses = Shape(way, shot, query), _PAPER_LOSSES[loss]
         if self.shape.images > _PAPER_MAX_NODES:
-            raise UserError(f"model=metalab_paper takes episodes of up to {_PAPER_MAX_NODES} images, not {self.shape.images}. Use model=metalab.")
+            raise UserError(
+                f"model=metalab_paper takes episodes of up to {_PAPER_MAX_NODES} images, not {self.shape.images}. Use model=metalab."
+            )
         self.per_episode = self.shape.images**2 * embedding
         self.encoder = LabNet.published(hidden, embedding, image_size)
         self.graph = PaperLabGNN(embedding, generations, self.shape.images)

@@ -88,8 +88,13 @@ class PaperLabGNN(nn.Module):
     def __init__(self, embedding: int, generations: int, nodes: int) -> None:
         super().__init__()
         self.pairs = Pairs(nodes)
-        self.light_start, self.colour_start = PaperSimilarity(embedding, embedding), PaperSimilarity(embedding, embedding)
-        self.generations = nn.ModuleList(PaperMessagePassing(embedding, nodes, turn == 0) for turn in range(generations))
+        self.light_start, self.colour_start = (
+            PaperSimilarity(embedding, embedding),
+            PaperSimilarity(embedding, embedding),
+        )
+        self.generations = nn.ModuleList(
+            PaperMessagePassing(embedding, nodes, turn == 0) for turn in range(generations)
+        )
 
     def forward(self, support: Tensor, members: Tensor, query: Tensor) -> Iterator[Generation]:
         """Embeddings [E, S or Q, tier, half, D] and the supports' one-hot labels [E, S, ways]."""
@@ -107,7 +112,10 @@ class PaperLabGNN(nn.Module):
             colour_edges = step.color_similarity(colour, colour_edges, self.pairs)
             light = step.light_gradient(light, colour_edges)
             # Summed by hand: autocast would round a matrix product of these small differences to half precision.
-            scores = [(edges[:, supports:, :supports, None] * members[:, None]).sum(2) for edges in (light_edges, colour_edges)]
+            scores = [
+                (edges[:, supports:, :supports, None] * members[:, None]).sum(2)
+                for edges in (light_edges, colour_edges)
+            ]
             yield Generation(scores[0], scores[0], scores[1], light_edges, colour_edges, light, members)
 
 

@@ -25,7 +25,11 @@ class Recogniser:
         With a leading dimension of episodes on all three, it is a classifier under the contract.
         """
         support, support_labels, query = map(torch.as_tensor, (support, support_labels, query))
-        if support_labels.ndim not in (1, 2) or support.shape[:-3] != support_labels.shape or query.ndim != support.ndim:
+        if (
+            support_labels.ndim not in (1, 2)
+            or support.shape[:-3] != support_labels.shape
+            or query.ndim != support.ndim
+        ):
             raise UserError(
                 "Expected support [S, 3, H, W], labels [S] and query [Q, 3, H, W]; got "
                 f"{list(support.shape)}, {list(support_labels.shape)} and {list(query.shape)}."
@@ -39,7 +43,9 @@ class Recogniser:
     def embed(self, images: Tensor) -> Tensor:
         """uint8 RGB [..., 3, H, W], centre-cropped and resized to the size that the network was trained at."""
         if images.dtype != torch.uint8 or images.shape[-3] != 3 or not images.numel():
-            raise UserError(f"Images must be uint8 RGB [N, 3, H, W] with N > 0, not {images.dtype} {list(images.shape)}.")
+            raise UserError(
+                f"Images must be uint8 RGB [N, 3, H, W] with N > 0, not {images.dtype} {list(images.shape)}."
+            )
         parts = images.flatten(0, -4).split(at_a_time(self.device, 32 * self.image_size**2))
         embeddings = torch.cat([self.network.embed(self._resized(part).to(self.device)) for part in parts])
         return embeddings.unflatten(0, images.shape[:-3])

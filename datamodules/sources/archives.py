@@ -18,7 +18,9 @@ from datamodules.pictures import Classes, Member, Raw, Splits, file_digests, gro
 from datamodules.sources.folders import SPLIT_NAMES, entries
 from datamodules.sources.unpickle import load_pickle, refuse_web_page
 
-_NAME = re.compile(r"(.*?)(?<![a-z])(train|validation|val|test)(?:_phase_train|_images|_images_png)?\.(?:pkl|pickle|npz)")
+_NAME = re.compile(
+    r"(.*?)(?<![a-z])(train|validation|val|test)(?:_phase_train|_images|_images_png)?\.(?:pkl|pickle|npz)"
+)
 
 
 class Archive:
@@ -89,13 +91,19 @@ def _read(path: Path) -> Classes:
         raise UserError(f"{path} holds a {type(content).__name__}; expected a dict of images and labels.")
     if "class_dict" in content:
         album = Archive(path, lambda: content["image_data"])
-        return {_text(name): [Member(album, int(i)) for i in indices] for name, indices in content["class_dict"].items()}
+        return {
+            _text(name): [Member(album, int(i)) for i in indices] for name, indices in content["class_dict"].items()
+        }
     if "data" in content:
         names = {number: name for name, number in content.get("catname2label", {}).items()}
         labels = content[_key(path, content, "labels")]
         return _by_label(Archive(path, lambda: content["data"]), (names.get(label, label) for label in labels))
-    if not all(isinstance(images, list | np.ndarray) and len(images) and np.ndim(images[0]) == 3 for images in content.values()):
-        raise UserError(f"{path} has the keys {some(content)}; expected data and labels, or one array of images a class.")
+    if not all(
+        isinstance(images, list | np.ndarray) and len(images) and np.ndim(images[0]) == 3 for images in content.values()
+    ):
+        raise UserError(
+            f"{path} has the keys {some(content)}; expected data and labels, or one array of images a class."
+        )
     album = Archive(path, lambda: [image for images in content.values() for image in images])
     return _by_label(album, (name for name, images in content.items() for _ in range(len(images))))
 

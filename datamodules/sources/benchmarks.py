@@ -55,11 +55,21 @@ BENCHMARKS = {
         )
     ),
     "cub": Benchmark(
-        (Link("https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz?download=1", "97eceeb196236b17998738112f37df78"),),
+        (
+            Link(
+                "https://data.caltech.edu/records/65de6-vp158/files/CUB_200_2011.tgz?download=1",
+                "97eceeb196236b17998738112f37df78",
+            ),
+        ),
         layout=originals.cub,
     ),
     "aircraft": Benchmark(
-        (Link("https://www.robots.ox.ac.uk/~vgg/data/fgvc-aircraft/archives/fgvc-aircraft-2013b.tar.gz", "d4acdd33327262359767eeaa97a4f732"),),
+        (
+            Link(
+                "https://www.robots.ox.ac.uk/~vgg/data/fgvc-aircraft/archives/fgvc-aircraft-2013b.tar.gz",
+                "d4acdd33327262359767eeaa97a4f732",
+            ),
+        ),
         layout=originals.aircraft,
     ),
     "meta_inat": Benchmark(_INAT_LINKS, layout=originals.inaturalist),
@@ -76,10 +86,19 @@ BENCHMARKS = {
         training_images_only=True,
     ),
     "crop_disease": Benchmark(
-        (Link("https://data.mendeley.com/public-files/datasets/tywbtsjrjv/files/d5652a28-c1d8-4b76-97f3-72fb80f94efc/file_downloaded"),),
+        (
+            Link(
+                "https://data.mendeley.com/public-files/datasets/tywbtsjrjv/files/d5652a28-c1d8-4b76-97f3-72fb80f94efc/file_downloaded"
+            ),
+        ),
         training_images_only=True,
     ),
     "eurosat": Benchmark(
-        (Link("https://huggingface.co/datasets/torchgeo/eurosat/resolve/c877bcd43f099cd0196738f714544e355477f3fd/EuroSAT.zip", "c8fa014336c82ac7804f0398fcb19387"),)
+        (
+            Link(
+                "https://huggingface.co/datasets/torchgeo/eurosat/resolve/c877bcd43f099cd0196738f714544e355477f3fd/EuroSAT.zip",
+                "c8fa014336c82ac7804f0398fcb19387",
+            ),
+        )
     ),
 }

@@ -72,5 +72,7 @@ def _unpack(file: Path, url: str) -> None:
         else:
             return
     except (zipfile.BadZipFile, tarfile.TarError, EOFError) as error:
-        raise UserError(f"{url} is not a sound archive ({error}). Get the dataset another way and give data.root=FOLDER.") from error
+        raise UserError(
+            f"{url} is not a sound archive ({error}). Get the dataset another way and give data.root=FOLDER."
+        ) from error
     file.unlink()

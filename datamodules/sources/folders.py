@@ -7,9 +7,12 @@ from pathlib import Path
 from datamodules.errors import UserError, note, some
 from datamodules.pictures import Classes, Photo, Picture, Splits
 
-SUFFIXES = tuple(".jpg .jpeg .jpe .jfif .png .webp .tif .tiff .bmp .gif .avif .heic .heif .ppm .pgm".split())
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff"),
+    *(".bmp", ".gif", ".avif", ".heic", ".heif", ".ppm", ".pgm"),
+)
 SPLIT_NAMES = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
-_CAMERA_RAW = tuple(".cr2 .cr3 .nef .arw .dng .orf .raf .rw2".split())
+_CAMERA_RAW = (".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".raf", ".rw2")
 _SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
 
 
@@ -49,6 +52,14 @@ def photos_in(folder: str | Path, _above: tuple[str, ...] = ()) -> list[Picture]
             raw.append(entry.name)
     if raw:
         note(f"Camera raw files are not read; export them as JPEG or TIFF. In {folder}: {some(raw)}")
+    return photos
+
+
+def photos_at(path: str | Path) -> list[Picture]:
+    """The photo, or those in the folder."""
+    found = existing(path, "images")
+    if not (photos := photos_in(found) if found.is_dir() else [Photo(str(found))]):
+        raise UserError(f"{found} holds no photos. Their names must end in one of {' '.join(SUFFIXES)}.")
     return photos
 
 

@@ -31,9 +31,13 @@ def read_list(path: Path, images: Path) -> Classes:
         others = [cell for cell in cells if cell and cell not in files]
         labels = others if column is None or len(others) < 2 else cells[column : column + 1]
         if len(files) != 1 or len(labels) != 1 or not labels[0]:
-            raise UserError(f"{path}, line {line}: expected an image's file name and its class, separated by a comma; got {cells}.")
+            raise UserError(
+                f"{path}, line {line}: expected an image's file name and its class, separated by a comma; got {cells}."
+            )
         if label_of.setdefault(files[0], labels[0]) != labels[0]:
-            raise UserError(f"{path}, line {line}: {files[0]} is listed under both {label_of[files[0]]} and {labels[0]}. Remove one.")
+            raise UserError(
+                f"{path}, line {line}: {files[0]} is listed under both {label_of[files[0]]} and {labels[0]}. Remove one."
+            )
     if not label_of:
         raise UserError(f"{path} lists no images. Expected comma-separated rows of an image's file name and its class.")
     classes: Classes = {}

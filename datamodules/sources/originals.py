@@ -14,7 +14,9 @@ def cub(folder: Path) -> Iterator[Splits]:
     if (folder / "images.txt").is_file() and (folder / "bounding_boxes.txt").is_file():
         boxes = {key: _corners(*map(float, rest.split())) for key, rest in _pairs(folder / "bounding_boxes.txt")}
         files = _pairs(folder / "images.txt")
-        yield {"all": grouped((file.split("/")[0], Photo(f"{folder}/images/{file}", boxes[key])) for key, file in files)}
+        yield {
+            "all": grouped((file.split("/")[0], Photo(f"{folder}/images/{file}", boxes[key])) for key, file in files)
+        }
 
 
 def aircraft(folder: Path) -> Iterator[Splits]:

@@ -19,7 +19,9 @@ def read_folder(root: str | Path | None) -> Splits:
         raise UserError(f"{folder} holds no folders of photos. Expected one folder a class: {folder}/CLASS/photo.jpg.")
     if loose := [entry.name for entry in entries(folder) if entry.name.lower().endswith(SUFFIXES) and entry.is_file()]:
         note(f"Photos outside any class folder are left out: {some(loose)}")
-    if "all" not in found and (beside := [top.name for top in subfolders(folder) if top.name.lower() not in SPLIT_NAMES]):
+    if "all" not in found and (
+        beside := [top.name for top in subfolders(folder) if top.name.lower() not in SPLIT_NAMES]
+    ):
         note(f"Folders beside train, val and test are left out: {some(beside)}")
     if sum(map(len, found.values())) > len(classes):
         note("Some classes are in more than one of train, val and test, so those folders are read as one.")

@@ -36,10 +36,14 @@ class Standard:
         benchmark, folder = BENCHMARKS[name], Path(__file__).with_name("splits")
         variants = sorted(path.stem.removeprefix(f"{name}_") for path in folder.glob(f"{name}_*.json"))
         if variant not in (variants or [None]):
-            raise UserError(f"data.split={variant} is not a split of {name}, which has {' and '.join(variants) or 'only one'}.")
+            raise UserError(
+                f"data.split={variant} is not a split of {name}, which has {' and '.join(variants) or 'only one'}."
+            )
         name = f"{name}_{variant}" if variant else name
         lists = {} if benchmark.sizes else json.loads((folder / f"{name}.json").read_text())
-        return cls(name, benchmark, {split: lists[split] for split in SPLITS if lists.get(split)}, lists.get("numbered", []))
+        return cls(
+            name, benchmark, {split: lists[split] for split in SPLITS if lists.get(split)}, lists.get("numbered", [])
+        )
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -48,13 +52,20 @@ class Standard:
     def read(self, root: str | Path | None) -> Splits:
         """From `root`, or else downloaded."""
         if not root and not self.benchmark.links:
-            raise UserError(f"{self.name} cannot be downloaded. Get it from {self.benchmark.source}, and give data.root=FOLDER.")
+            raise UserError(
+                f"{self.name} cannot be downloaded. Get it from {self.benchmark.source}, and give data.root=FOLDER."
+            )
         return self._find(existing(root) if root else fetch(self.benchmark.links, self._find))
 
     def _find(self, root: Path) -> Splits:
         if not root.is_dir():
-            raise UserError(f"data.root must be a folder, and {root} is a file. Unpack it, or give the folder that holds it.")
-        closest, description = -1, f"no images in a known layout (it holds {some(entry.name for entry in entries(root)) or 'nothing'})"
+            raise UserError(
+                f"data.root must be a folder, and {root} is a file. Unpack it, or give the folder that holds it."
+            )
+        closest, description = (
+            -1,
+            f"no images in a known layout (it holds {some(entry.name for entry in entries(root)) or 'nothing'})",
+        )
         expected = {name for names in self.classes.values() for name in names}
         for found in self._candidates(root, _DEPTH):
             found = self._renamed(found)
@@ -64,7 +75,10 @@ class Standard:
                 return {split: {name: classes[name][:limit] for name in names} for split, names in self.classes.items()}
             if not classes.keys() & expected and self._has_standard_sizes(found):
                 return {
-                    split: {f"{UNNAMED}{split}/{name}" if expected else name: found[split][name] for name in sorted(found[split])}
+                    split: {
+                        f"{UNNAMED}{split}/{name}" if expected else name: found[split][name]
+                        for name in sorted(found[split])
+                    }
                     for split in self.sizes
                 }
             if classes and len(classes.keys() & expected) > closest:
@@ -95,10 +109,18 @@ class Standard:
         spelling = {_plain(name): name for names in self.classes.values() for name in names}
         numbers = {str(number): name for number, name in enumerate(self.numbered)}
         # Some archives number each split's classes afresh: numbers count only if they agree with the files' split.
-        if all(split == "all" or numbers.get(name) in self.classes.get(split, ()) for split in found for name in found[split]):
+        if all(
+            split == "all" or numbers.get(name) in self.classes.get(split, ())
+            for split in found
+            for name in found[split]
+        ):
             spelling |= numbers
         return {
-            split: {spelling.get(_plain(name), name): pictures for name, pictures in classes.items() if pictures and name not in _NOT_CLASSES}
+            split: {
+                spelling.get(_plain(name), name): pictures
+                for name, pictures in classes.items()
+                if pictures and name not in _NOT_CLASSES
+            }
             for split, classes in found.items()
         }
 

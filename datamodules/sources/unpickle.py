@@ -93,7 +93,9 @@ class _Unpickler(pickle._Unpickler):
         try:
             return _ADMITTED[module.replace("numpy._core", "numpy.core"), name]
         except KeyError:
-            raise pickle.UnpicklingError(f"it asks for {module}.{name}; only arrays and plain containers are read") from None
+            raise pickle.UnpicklingError(
+                f"it asks for {module}.{name}; only arrays and plain containers are read"
+            ) from None
 
 
 def _resolved(value: Any) -> Any:
@@ -110,7 +112,15 @@ def load_pickle(path: Path) -> Any:
         refuse_web_page(path)
         try:
             return _resolved(_Unpickler(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)).load())
-        except (pickle.UnpicklingError, EOFError, ValueError, LookupError, TypeError, AttributeError, struct.error) as error:
+        except (
+            pickle.UnpicklingError,
+            EOFError,
+            ValueError,
+            LookupError,
+            TypeError,
+            AttributeError,
+            struct.error,
+        ) as error:
             cause = error if isinstance(error, pickle.UnpicklingError) else "it is empty, cut short or no pickle"
             raise UserError(f"{path} cannot be read: {cause}. Download it again, or use another layout.") from error
 
@@ -118,4 +128,6 @@ def load_pickle(path: Path) -> Any:
 def refuse_web_page(path: Path, origin: str | None = None) -> None:
     with path.open("rb") as file:
         if file.read(256).removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"<", b'{"')):
-            raise UserError(f"{origin or path} is a web page, not data: the server sent an error or a sign-in page. Download it in a browser.")
+            raise UserError(
+                f"{origin or path} is a web page, not data: the server sent an error or a sign-in page. Download it in a browser."
+            )

@@ -18,7 +18,9 @@ _TOLERANCE = 2e-3  # on a step's largest change to a logit; the next step would 
 
 
 class Logistic(Baseline):
-    def __init__(self, C: float = 1.0, class_weights: bool = False, centre: bool = False, normalise: bool = False) -> None:
+    def __init__(
+        self, C: float = 1.0, class_weights: bool = False, centre: bool = False, normalise: bool = False
+    ) -> None:
         """`C` is the inverse of the L2 penalty. `class_weights` gives every class the same total weight."""
         super().__init__(centre, normalise)
         require_positive(**{"model.C": C})
@@ -80,7 +82,9 @@ def _fit(kernel: Operator, targets: Tensor, weights: Tensor) -> tuple[Tensor, Te
 
         def hessian(direction: Tensor, lifted_direction: Tensor, belief: Tensor = belief) -> Tensor:
             change = belief * scores(lifted_direction)
-            return pull_back(direction, weights * torch.addcmul(change, belief, change.sum(dim=1, keepdim=True), value=-1))
+            return pull_back(
+                direction, weights * torch.addcmul(change, belief, change.sum(dim=1, keepdim=True), value=-1)
+            )
 
         step = _conjugate_gradients(hessian, lift, active * -pull_back(point, weights * (belief - targets)))
         lifted_step, length = lift(step), active.clone()

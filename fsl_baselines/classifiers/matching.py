@@ -11,7 +11,12 @@ class Matching(MetricBaseline):
     """Every support votes for its class with the softmax of its similarity; logits are the log of the votes."""
 
     def __init__(
-        self, metric: str = "cosine", temperature: float = 0.075, most_vectors: int = 2000, centre: bool = False, normalise: bool = False
+        self,
+        metric: str = "cosine",
+        temperature: float = 0.075,
+        most_vectors: int = 2000,
+        centre: bool = False,
+        normalise: bool = False,
     ) -> None:
         super().__init__(metric, centre, normalise)
         require_positive(**{"model.temperature": temperature, "model.most_vectors": most_vectors})

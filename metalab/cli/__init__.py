@@ -27,12 +27,20 @@ def execute(arguments: list[str]) -> int:
         print("\nStopped.", file=sys.stderr)
         return 130
     except OSError as error:
-        remedy = "Free some space, or move output_dir or METALAB_CACHE." if error.errno == errno.ENOSPC else "Check the path and its permissions."
+        remedy = (
+            "Free some space, or move output_dir or METALAB_CACHE."
+            if error.errno == errno.ENOSPC
+            else "Check the path and its permissions."
+        )
         message = f"{error}. {remedy}"
     except (MemoryError, RuntimeError) as error:
-        if not isinstance(error, MemoryError) and not any(sign in str(error) for sign in ("out of memory", "can't allocate memory", "bad_alloc")):
+        if not isinstance(error, MemoryError) and not any(
+            sign in str(error) for sign in ("out of memory", "can't allocate memory", "bad_alloc")
+        ):
             raise
-        message = "Out of memory. Lower the batch (pretrain.batch, episodic.batch), data.image_size, or the episode's size."
+        message = (
+            "Out of memory. Lower the batch (pretrain.batch, episodic.batch), data.image_size, or the episode's size."
+        )
     print(f"Error: {message}", file=sys.stderr)
     return 2
 
@@ -76,7 +84,13 @@ def _quieten() -> None:
     logging.getLogger("metalab").handlers = [_Notes()]
     logging.getLogger("metalab").propagate = False
     # A filter and not a level, because these libraries set their own levels when they are imported.
-    for name in ("lightning.pytorch.utilities.rank_zero", "lightning.fabric.utilities.rank_zero", "lightning_utilities.core.rank_zero", "lightning.fabric.utilities.distributed", "lightning.pytorch.accelerators.cuda"):
+    for name in (
+        "lightning.pytorch.utilities.rank_zero",
+        "lightning.fabric.utilities.rank_zero",
+        "lightning_utilities.core.rank_zero",
+        "lightning.fabric.utilities.distributed",
+        "lightning.pytorch.accelerators.cuda",
+    ):
         logging.getLogger(name).filters = [lambda record: record.levelno >= logging.ERROR]
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     if not sys.warnoptions:

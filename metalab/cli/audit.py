@@ -54,7 +54,12 @@ def examine(config: Config, hardware: Hardware) -> Audit:
         any_query_count=network.shape is None,
     )
     if rank_and_world()[0] == 0:
-        about = {"dataset": scoring.dataset.name, "split": scoring.sampler.split, "episodes": config["episodes"], "seed": config["seed"]}
+        about = {
+            "dataset": scoring.dataset.name,
+            "split": scoring.sampler.split,
+            "episodes": config["episodes"],
+            "seed": config["seed"],
+        }
         write_json(folder / "audit.json", about | vars(scoring.sampler.shape) | result.as_json())
     say(f"{result}\nWritten to {folder / 'audit.json'}")
     return result

@@ -16,12 +16,13 @@ if TYPE_CHECKING:
 
 
 class _NetworkFeatures(nn.Module):
-    def __init__(self, network: "Network") -> None:
+    def __init__(self, network: "Network", whole: bool = False) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.whole = network, whole
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.network.features(self.network.embed(images))
+        embeddings = self.network.embed(images)
+        return embeddings.flatten(1) if self.whole else self.network.features(embeddings)
 
 
 def run_behind(name: str) -> "Checkpoint | None":
@@ -34,17 +35,25 @@ def run_behind(name: str) -> "Checkpoint | None":
     return Checkpoint.read(path)
 
 
+def of_run(run: "Checkpoint", whole: bool = False) -> Backbone:
+    """Its features are the last tier's or, with `whole`, all of an embedding in one row."""
+    description = {key: run.config[key] for key in ("model", "episode")} | {"data": {"image_size": run.image_size}}
+    module = _NetworkFeatures(run.network(), whole).eval()
+    return Backbone(module, run.image_size, description | {"whole": whole}, run.classes["train"], run.photos)
+
+
 def open_backbone(options: dict[str, Any]) -> Backbone:
     name = options["name"]
     if run := run_behind(name):
-        description = {key: run.config[key] for key in ("model", "episode")} | {"data": {"image_size": run.image_size}}
-        return Backbone(_NetworkFeatures(run.network()).eval(), run.image_size, description, run.classes["train"], run.photos)
+        return of_run(run)
     if _is_finetuned(Path(name).expanduser()):
         return restore(BACKBONE.read(name))
     return pretrained(name, options["image_size"], options["weights"])
 
 
-def backbone_for(options: dict[str, Any], classes: Classes, folder: Path, hardware: Hardware, seed: int, protocol: Protocol) -> Backbone:
+def backbone_for(
+    options: dict[str, Any], classes: Classes, folder: Path, hardware: Hardware, seed: int, protocol: Protocol
+) -> Backbone:
     """As `open_backbone`, then fine-tuned on the known ones of `classes` if the options ask for that."""
     backbone = open_backbone(options)
     if "finetune" not in options:
@@ -55,15 +64,11 @@ def backbone_for(options: dict[str, Any], classes: Classes, folder: Path, hardwa
 
 
 def restore(stored: dict[str, Any]) -> Backbone:
-    """The inverse of `Backbone.stored`."""
     if "timm" in stored["description"]:
-        module = restore_timm(stored)
-    else:
-        from metalab.checkpoint import build_network
+        return restore_timm(stored)
+    from metalab.checkpoint import build_network
 
-        module = _NetworkFeatures(build_network(stored["description"])).eval()
-        module.load_state_dict(stored["weights"])
-    return Backbone(module, stored["image_size"], stored["description"], stored["classes"], stored["photos"])
+    return Backbone.restored(_NetworkFeatures(build_network(stored["description"])), stored)
 
 
 def _is_finetuned(path: Path) -> bool:

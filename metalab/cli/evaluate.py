@@ -6,17 +6,16 @@ import torch
 from hydra.utils import get_class
 from torch import Tensor
 
-from datamodules.pictures import flatten, labels_of
-from fsl_baselines.classifiers.relation import Relation
-from fsl_baselines.features import extract
-from metalab.cli.backbones import open_backbone, run_behind
-
 from datamodules.contract import Classifier
 from datamodules.errors import UserError, note
 from datamodules.evaluation import accuracies, embed_store
 from datamodules.hardware import Hardware
+from datamodules.pictures import Classes, flatten, labels_of
 from datamodules.store import Store
+from fsl_baselines.classifiers.relation import Relation
+from fsl_baselines.features import extract
 from metalab.checkpoint import NETWORKS, Checkpoint
+from metalab.cli.backbones import open_backbone, run_behind
 from metalab.cli.launch import output_folder, start
 from metalab.cli.results import report
 from metalab.cli.scoring import Scoring
@@ -31,7 +30,9 @@ def run(config: Config) -> None:
     name = config.get("model", {}).get("name")
     baseline = name is not None and name not in NETWORKS
     if not baseline and not config["checkpoint"]:
-        raise UserError("Give checkpoint=RUN to evaluate a trained network, or a classifier on frozen features, such as model=logistic.")
+        raise UserError(
+            "Give checkpoint=RUN to evaluate a trained network, or a classifier on frozen features, such as model=logistic."
+        )
     if config["checkpoint"] and "backbone.name" in config.given:
         raise UserError("A checkpoint has its own encoder. Give either checkpoint= or backbone=.")
     output_folder(config, exclusive=True)
@@ -39,13 +40,24 @@ def run(config: Config) -> None:
     if not scoring.few_shot:
         note("The model was trained on some of these classes, so this is not a few-shot result.")
     scores = accuracies(classify, features, scoring.sampler, config["episodes"])
-    report(config, facts.pop("model"), scoring.sampler, scores, hardware, trained_classes_left_out=scoring.left_out, **{"few_shot": scoring.few_shot} | facts)
+    report(
+        config,
+        facts.pop("model"),
+        scoring.sampler,
+        scores,
+        hardware,
+        trained_classes_left_out=scoring.left_out,
+        **{"few_shot": scoring.few_shot} | facts,
+    )
 
 
 def _trained(config: Config, hardware: Hardware) -> Prepared:
     checkpoint = Checkpoint.read(config["checkpoint"])
     name = checkpoint.config["model"]["name"]
-    if any(key.startswith("model.") for key in config.given - {"model.name"}) or config.get("model", {"name": name})["name"] != name:
+    if (
+        any(key.startswith("model.") for key in config.given - {"model.name"})
+        or config.get("model", {"name": name})["name"] != name
+    ):
         raise UserError(f"The checkpoint holds model={name}, with its own settings. Leave out model=.")
     network = checkpoint.network().to(hardware.device)
     scoring = Scoring.of(config, checkpoint, checkpoint.classes["train"], network.shape)
@@ -66,17 +78,33 @@ def _baseline(config: Config, hardware: Hardware) -> Prepared:
     backbone = open_backbone(config["backbone"])
     scoring = Scoring.of(config, run_behind(config["backbone"]["name"]), backbone.classes)
     dataset, facts = scoring.dataset, {"model": name, "backbone": config["backbone"]["name"]}
+
+    def features(classes: Classes) -> Tensor:
+        return extract(backbone, flatten(classes), hardware, dataset.fit)[:, : backbone.width].contiguous()
+
     if isinstance(classify, Relation):
         # It learns on training classes, so a folder is split as it would be for training.
         splits = dataset.for_training(scoring.sampler.shape, config["seed"])
         if scoring.sampler.split == "all":
             recorded = {split: list(classes) for split, classes in splits.items()}
             scoring = Scoring.of(config, None, backbone.classes, recorded=recorded)
-        training = {name: pictures[:_RELATION_PER_CLASS] for name, pictures in splits["train"].items() if name not in scoring.classes}
+        training = {
+            name: pictures[:_RELATION_PER_CLASS]
+            for name, pictures in splits["train"].items()
+            if name not in scoring.classes
+        }
         if len(training) < 2:
-            raise UserError("model=relation is trained on the training classes, so it cannot be scored on them. Use split=val or split=test.")
-        classify.fit(extract(backbone, flatten(training), hardware, dataset.fit), torch.from_numpy(labels_of(training)), config["seed"])
+            raise UserError(
+                "model=relation is trained on the training classes, so it cannot be scored on them. Use split=val or split=test."
+            )
+        classify.fit(
+            features(training),
+            torch.from_numpy(labels_of(training)),
+            config["seed"],
+        )
     if backbone.pretrained and dataset.name in ("mini_imagenet", "tiered_imagenet"):
-        note(f"Backbones pretrained on ImageNet have seen the test classes of {dataset.name}: report this figure apart.")
+        note(
+            f"Backbones pretrained on ImageNet have seen the test classes of {dataset.name}: report this figure apart."
+        )
         facts["few_shot"] = False
-    return scoring, classify, extract(backbone, flatten(scoring.classes), hardware, dataset.fit), facts
+    return scoring, classify, features(scoring.classes), facts

@@ -21,7 +21,10 @@ _SHOWN = ("model", "dataset", "way", "shot", "query", "balance", "episodes")
 def run(config: Config) -> None:
     root, folder = Path(config["runs"]), Path(config["output_dir"])
     # In the order in which they finished, which is the sweep's own.
-    files = sorted((file.with_name("results.json") for file in root.rglob("episodes.csv")), key=lambda file: file.stat().st_mtime_ns)
+    files = sorted(
+        (file.with_name("results.json") for file in root.rglob("episodes.csv")),
+        key=lambda file: file.stat().st_mtime_ns,
+    )
     if not files:
         raise UserError(f"There are no results under {root}. Give the output_dir of a sweep, or a folder of runs.")
     results = [json.loads(file.read_bytes()) for file in files]
@@ -31,7 +34,9 @@ def run(config: Config) -> None:
     rows = [[name, *(result[key] for key in _SHOWN)] for name, result in zip(names, results, strict=True)]
     figures = list(zip(rows, scores, gaps, strict=True))
 
-    text = table(["run", *_SHOWN, "accuracy", "minus the first, paired"], ([*row, each, gap or ""] for row, each, gap in figures))
+    text = table(
+        ["run", *_SHOWN, "accuracy", "minus the first, paired"], ([*row, each, gap or ""] for row, each, gap in figures)
+    )
     write_text(folder / "summary.md", text + "\n")
     header = ["run", *_SHOWN, "accuracy", "ci95", "paired_difference", "paired_ci95"]
     write_csv(folder / "summary.csv", header, ([*row, *each, *(gap or ("", ""))] for row, each, gap in figures))
@@ -43,7 +48,10 @@ def _paired(file: Path, result: dict[str, Any], first_file: Path, first: dict[st
     """The difference from the first run, if the two were scored on the same episodes."""
     if file == first_file or any(result[key] != first[key] for key in _EPISODES):
         return None
-    own, other = (np.loadtxt(each.with_name("episodes.csv"), delimiter=",", skiprows=1, ndmin=2)[:, 1] for each in (file, first_file))
+    own, other = (
+        np.loadtxt(each.with_name("episodes.csv"), delimiter=",", skiprows=1, ndmin=2)[:, 1]
+        for each in (file, first_file)
+    )
     return score(torch.from_numpy(own - other) / 100)
 
 

@@ -21,7 +21,9 @@ def start(config: Config) -> Hardware:
     tune_process()
     if options["devices"] * options["num_nodes"] == 1:
         if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            raise UserError("This is one of several processes. Give trainer.devices= and trainer.num_nodes= to match them.")
+            raise UserError(
+                "This is one of several processes. Give trainer.devices= and trainer.num_nodes= to match them."
+            )
         return hardware
     if config.command not in _DISTRIBUTED:
         raise UserError(f"{config.command} runs on one device. Leave out trainer.devices and trainer.num_nodes.")
@@ -30,7 +32,9 @@ def start(config: Config) -> Hardware:
     if not dist.is_initialized():
         from lightning import Fabric  # slow to import, and one process needs none of it
 
-        Fabric(accelerator=hardware.device.type, devices=options["devices"], num_nodes=options["num_nodes"], strategy="ddp").launch()
+        Fabric(
+            accelerator=hardware.device.type, devices=options["devices"], num_nodes=options["num_nodes"], strategy="ddp"
+        ).launch()
     folder = [config["output_dir"]]  # each rank made up a name of its own
     dist.broadcast_object_list(folder)
     config["output_dir"] = folder[0]

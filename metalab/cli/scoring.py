@@ -19,12 +19,21 @@ class Scoring:
     few_shot: bool  # false if some such classes were kept
 
     @classmethod
-    def of(cls, config: Config, checkpoint: Checkpoint | None, trained: list[str], fixed: Shape | None = None, recorded: ClassNames | None = None) -> "Scoring":
+    def of(
+        cls,
+        config: Config,
+        checkpoint: Checkpoint | None,
+        trained: list[str],
+        fixed: Shape | None = None,
+        recorded: ClassNames | None = None,
+    ) -> "Scoring":
         """`trained` names the classes that the model has seen; `fixed` is its only episode shape, if it has one."""
         if checkpoint:
             _inherit(config, checkpoint)
         dataset, shape = Dataset(**config["data"]), Shape(**config["episode"])
-        split, classes = dataset.for_scoring(config["split"], shape, config["seed"], checkpoint.classes if checkpoint else recorded)
+        split, classes = dataset.for_scoring(
+            config["split"], shape, config["seed"], checkpoint.classes if checkpoint else recorded
+        )
         kept = classes if config["keep_trained_classes"] else dataset.unseen(classes, split, trained)
         counts = {name: len(pictures) for name, pictures in kept.items()}
         shape = fitted(shape, counts, split, adapt=dataset.name == "folder" and not fixed)
@@ -35,8 +44,16 @@ class Scoring:
 def _inherit(config: Config, checkpoint: Checkpoint) -> None:
     stored = checkpoint.config
     if config.get("trained_on", stored["data"]["name"]) != stored["data"]["name"]:
-        raise UserError(f"This experiment is for a checkpoint trained on {config['trained_on']}, and this one was trained on {stored['data']['name']}.")
-    if "data.image_size" in config.given and "trained_on" not in config and config["data"]["image_size"] != checkpoint.image_size:
-        raise UserError(f"A checkpoint is evaluated at the size it was trained at, {checkpoint.image_size} px. Leave out data.image_size.")
+        raise UserError(
+            f"This experiment is for a checkpoint trained on {config['trained_on']}, and this one was trained on {stored['data']['name']}."
+        )
+    if (
+        "data.image_size" in config.given
+        and "trained_on" not in config
+        and config["data"]["image_size"] != checkpoint.image_size
+    ):
+        raise UserError(
+            f"A checkpoint is evaluated at the size it was trained at, {checkpoint.image_size} px. Leave out data.image_size."
+        )
     config.inherit(stored, "data", "episode", "seed")
     config["data"]["image_size"] = checkpoint.image_size

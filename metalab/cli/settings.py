@@ -16,7 +16,18 @@ from metalab.cli import usage
 # Taken as typed: spaces, commas, brackets and accents would trip Hydra's grammar.
 _INPUTS = ("data.root", "checkpoint", "images", "support", "runs", "pretrain.reuse", "backbone.weights")
 PATHS = (*_INPUTS, "output_dir", "backbone.name")
-_POSITIVE = ("episodes", "validation_episodes", "splits", "batch", "validations", "devices", "num_nodes", "image_size", "epochs", "rate")
+_POSITIVE = (
+    "episodes",
+    "validation_episodes",
+    "splits",
+    "batch",
+    "validations",
+    "devices",
+    "num_nodes",
+    "image_size",
+    "epochs",
+    "rate",
+)
 # What the keys whose default does not show it may hold.
 _KINDS: dict[str, tuple[type, ...]] = {
     "steps": (int,),
@@ -105,7 +116,9 @@ def _composed(command: str, chosen: Mapping[str, str]) -> tuple[dict[str, Any], 
     """The values, and the sweep that an experiment declares."""
     try:
         with initialize_config_dir(str(usage.CONFIGS), version_base="1.3"):
-            config = compose(command, [f"{group}={option}" for group, option in chosen.items()], return_hydra_config=True)
+            config = compose(
+                command, [f"{group}={option}" for group, option in chosen.items()], return_hydra_config=True
+            )
     except HydraException as error:
         raise UserError(f"These settings do not go together for {command}: {str(error).splitlines()[0]}") from error
     values: Any = OmegaConf.to_container(config)

@@ -20,9 +20,13 @@ def jobs(command: str, arguments: list[str]) -> list[Config]:
     pairs = dict(map(split_override, overrides))
     axes = {}
     if len(overrides) < len(arguments):
-        axes = {key: values for key, text in pairs.items() if key not in PATHS and len(values := _values(key, text)) > 1}
+        axes = {
+            key: values for key, text in pairs.items() if key not in PATHS and len(values := _values(key, text)) > 1
+        }
     first = Config(command, _joined(pairs | {key: values[0] for key, values in axes.items()}))
-    axes = {key: _values(key, str(text)) for key, text in first.sweep.items() if key == "experiment" or key not in pairs} | axes
+    axes = {
+        key: _values(key, str(text)) for key, text in first.sweep.items() if key == "experiment" or key not in pairs
+    } | axes
     folder = Path(first["output_dir"] or (first.require("runs") if command == "gather" else _new_folder(first)))
     planned = []
     for values in itertools.product(*axes.values()):

@@ -46,13 +46,24 @@ def run(config: Config) -> int:
     dataset, shape = Dataset(**config["data"]), Shape(**config["episode"])
     splits = dataset.for_training(shape, config["seed"])
     adapt = dataset.name == "folder" and network.shape is None
-    shapes = {split: fitted(shape, {name: len(each) for name, each in splits[split].items()}, split, adapt) for split in splits}
+    shapes = {
+        split: fitted(shape, {name: len(each) for name, each in splits[split].items()}, split, adapt)
+        for split in splits
+    }
     stores = pack_splits(splits, dataset.image_size, dataset.fit)
     photos = digests(flatten(splits["train"])) if dataset.name == "folder" else []
-    record = Checkpoint(dict(config), dataset.names(splits), {split: store.key for split, store in stores.items()}, photos, network.state_dict())
+    record = Checkpoint(
+        dict(config),
+        dataset.names(splits),
+        {split: store.key for split, store in stores.items()},
+        photos,
+        network.state_dict(),
+    )
     if earlier:
         if earlier.stores != record.stores:
-            raise UserError(f"The images of {dataset.root or dataset.name} have changed since {folder} was started. Restore them, or choose another output_dir.")
+            raise UserError(
+                f"The images of {dataset.root or dataset.name} have changed since {folder} was started. Restore them, or choose another output_dir."
+            )
         record = replace(record, weights=earlier.weights, progress=earlier.progress)
     elif config["pretrain"]["reuse"]:
         record.weights |= _reused_encoder(config["pretrain"]["reuse"], record)
@@ -68,7 +79,9 @@ def run(config: Config) -> int:
         write_json(folder / "classes.json", record.classes)
         board = open_board(folder / "tensorboard", validation)
     classes = ", ".join(f"{len(store.counts)} {split}" for split, store in stores.items())
-    say(f"Training {config['model']['name']} on {dataset.name} ({classes} classes), on {hardware.device.type} in {hardware.precision}.")
+    say(
+        f"Training {config['model']['name']} on {dataset.name} ({classes} classes), on {hardware.device.type} in {hardware.precision}."
+    )
     say(f"Watch it with: tensorboard --logdir {shlex.quote(str(folder))}")
     try:
         network, validated = Run(folder, record, stores, shapes["train"], validation, hardware, board).train()
@@ -76,9 +89,22 @@ def run(config: Config) -> int:
         with hardware.autocast():
             accuracies = test.run(network.embed, network.classify)
         seconds = round(time.perf_counter() - began)
-        result = report(config, config["model"]["name"], test.sampler, accuracies, hardware, validation=validated._asdict(), seconds=seconds)
+        result = report(
+            config,
+            config["model"]["name"],
+            test.sampler,
+            accuracies,
+            hardware,
+            validation=validated._asdict(),
+            seconds=seconds,
+        )
         if board:
-            log_hyperparameters(board, {key: value for key, value in leaves(config) if key.startswith(_RECIPE)}, validated.mean, result.mean)
+            log_hyperparameters(
+                board,
+                {key: value for key, value in leaves(config) if key.startswith(_RECIPE)},
+                validated.mean,
+                result.mean,
+            )
     except Interrupted as stop:
         print(stop, file=sys.stderr)
         sys.exit(stop.exit_code)
@@ -109,8 +135,12 @@ def _settle(config: Config, device: str) -> None:
     if config["pretrain"]["reuse"]:
         config["pretrain"]["steps"] = 0
     name = config["model"]["name"]
-    if name in ("metalab_paper", "maml") and (config["pretrain"]["steps"] or config["episodic"]["varied"] or config["episodic"]["frozen"]):
-        raise UserError(f"model={name} learns from episodes of images alone. Leave pretrain.steps, episodic.varied and episodic.frozen as they are.")
+    if name in ("metalab_paper", "maml") and (
+        config["pretrain"]["steps"] or config["episodic"]["varied"] or config["episodic"]["frozen"]
+    ):
+        raise UserError(
+            f"model={name} learns from episodes of images alone. Leave pretrain.steps, episodic.varied and episodic.frozen as they are."
+        )
     if config["pretrain"]["batch"] < 2:
         raise UserError("pretrain.batch must be at least 2, for BatchNorm.")
 
@@ -120,13 +150,20 @@ def _require_same_recipe(config: Config, earlier: Checkpoint) -> None:
     changed = [key for key in then if now.get(key) != then[key] and key != "data.root"]  # the images may have moved
     if changed:
         differences = some((f"{key}={then[key]} (now {now.get(key)})" for key in changed), 3)
-        raise UserError(f"{config['output_dir']} was started with {differences}. Resume with its own settings, or choose another output_dir.")
+        raise UserError(
+            f"{config['output_dir']} was started with {differences}. Resume with its own settings, or choose another output_dir."
+        )
 
 
 def _reused_encoder(path: str, record: Checkpoint) -> dict[str, torch.Tensor]:
     other = Checkpoint.read(path)
-    layers = [{key: each.config["model"].get(key) for key in ("name", "hidden", "embedding", "colour_space", "groups")} for each in (other, record)]
+    layers = [
+        {key: each.config["model"].get(key) for key in ("name", "hidden", "embedding", "colour_space", "groups")}
+        for each in (other, record)
+    ]
     # An encoder that was trained on other classes may have seen this run's test classes.
     if layers[0] != layers[1] or other.stores["train"] != record.stores["train"]:
-        raise UserError(f"pretrain.reuse: {path} has another LabNet or other training images. Give a run on the same data, with the same widths.")
+        raise UserError(
+            f"pretrain.reuse: {path} has another LabNet or other training images. Give a run on the same data, with the same widths."
+        )
     return {name: weight for name, weight in other.weights.items() if name.startswith("encoder.")}

@@ -23,14 +23,24 @@ def groups(command: str) -> dict[str, str]:
 
 def overview(commands: Iterable[str]) -> str:
     lines = (f"  {command:9} {_text(command).splitlines()[0].removeprefix('# ')}" for command in commands)
-    return "\n".join(["Usage: metalab COMMAND [key=value ...]", "", *lines, "", "metalab COMMAND --help lists its settings."])
+    return "\n".join(
+        ["Usage: metalab COMMAND [key=value ...]", "", *lines, "", "metalab COMMAND --help lists its settings."]
+    )
 
 
 def of(command: str) -> str:
     introduction, settings = _DEFAULTS.sub("", _text(command)).split("\n\n", 1)
-    parts = [re.sub(r"^# ?", "", introduction, flags=re.MULTILINE), "Settings, given as key=value or section.key=value:", settings.strip()]
+    parts = [
+        re.sub(r"^# ?", "", introduction, flags=re.MULTILINE),
+        "Settings, given as key=value or section.key=value:",
+        settings.strip(),
+    ]
     for group, default in groups(command).items():
-        choices = textwrap.fill(f"{group}={' | '.join(options(group))}", 110, subsequent_indent="  ") + "\n" if default != "default" else ""
+        choices = (
+            textwrap.fill(f"{group}={' | '.join(options(group))}", 110, subsequent_indent="  ") + "\n"
+            if default != "default"
+            else ""
+        )
         chosen = f"{group}:\n{textwrap.indent(_text(f'{group}/{default}'), '  ')}" if default != "null" else ""
         parts.append((choices + chosen).strip())
     return "\n\n".join(parts)

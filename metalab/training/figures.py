@@ -19,7 +19,9 @@ def episode_channels(support: Tensor, query: Tensor) -> np.ndarray:
     figure = Figure(figsize=(0.75 * len(images) + 0.5, 3.4), layout="constrained")
     rows = figure.subplots(4)
     rows[0].imshow(torch.cat(list(images), dim=-1).permute(1, 2, 0))
-    for axes, channel, colours, limit in zip(rows[1:], (light, a, b), ("gray", "PiYG_r", "cividis"), (1, 0.5, 0.5), strict=True):
+    for axes, channel, colours, limit in zip(
+        rows[1:], (light, a, b), ("gray", "PiYG_r", "cividis"), (1, 0.5, 0.5), strict=True
+    ):
         axes.imshow(channel, cmap=colours, vmin=-limit, vmax=limit)
     for axes, name in zip(rows, ("RGB", "L", "a", "b"), strict=True):
         axes.set(xticks=[], yticks=[], ylabel=name)

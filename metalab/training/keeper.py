@@ -21,7 +21,9 @@ _CHECK_EVERY = 20  # steps; looking at the loss makes the host wait for the GPU
 
 class Interrupted(BaseException):
     def __init__(self, signal_number: int, folder: Path) -> None:
-        super().__init__(f"Stopped, and saved in {folder}. To go on, run the same command with output_dir={folder} resume=true.")
+        super().__init__(
+            f"Stopped, and saved in {folder}. To go on, run the same command with output_dir={folder} resume=true."
+        )
         self.exit_code = 128 + signal_number
 
 
@@ -36,7 +38,11 @@ class Keeper(Callback):
 
     def restore(self, progress: dict[str, Any]) -> None:
         self.stage.load_state_dict(progress["module"])
-        self.stage.step, self.stage.optimizer_state, self.best = progress["step"], progress["optimizer"], progress["best"]
+        self.stage.step, self.stage.optimizer_state, self.best = (
+            progress["step"],
+            progress["optimizer"],
+            progress["best"],
+        )
 
     @property
     def validation(self) -> Score:
@@ -78,7 +84,9 @@ class Keeper(Callback):
 
     def _require_finite(self, *tensors: Tensor) -> None:
         if not all(torch.as_tensor(each).isfinite().all() for each in (self.losses, *tensors)):
-            kept = f"The best checkpoint so far is kept: {self.folder / BEST}. " if (self.folder / BEST).exists() else ""
+            kept = (
+                f"The best checkpoint so far is kept: {self.folder / BEST}. " if (self.folder / BEST).exists() else ""
+            )
             raise UserError(
                 f"The loss is no longer finite, by step {self.stage.step} of the {self.stage.name} stage. {kept}"
                 f"Start a new run with lower {self.stage.name} learning rates, or with trainer.precision=32-true."

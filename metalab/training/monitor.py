@@ -28,13 +28,22 @@ class Monitor(Callback):
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.images, self.since = 0, time.perf_counter()
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, _: int) -> None:
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, _: int
+    ) -> None:
         self.images += trainer.world_size * sum(labels.numel() for labels in batch[1::2])
         if self.stage.step % _LOG_EVERY == 0 or trainer.is_last_batch:
             loss = outputs["loss"].item()
             rate = trainer.optimizers[0].param_groups[0]["lr"]
             speed = self.images / (time.perf_counter() - self.since)
-            self._log({"loss/total": loss, **outputs["figures"], "speed/learning_rate": rate, "speed/images_per_second": speed})
+            self._log(
+                {
+                    "loss/total": loss,
+                    **outputs["figures"],
+                    "speed/learning_rate": rate,
+                    "speed/images_per_second": speed,
+                }
+            )
             self._show(loss=f"{loss:.3f}")
             self.on_train_epoch_start(trainer, pl_module)
         self.bar.update()
@@ -67,8 +76,12 @@ class Monitor(Callback):
         support, support_labels, query, query_labels = (field[0] for field in self.trial.sampler[:1])
         with network.evaluating():
             first, rest = (network.embed(self.trial.store[indices])[None] for indices in (support, query))
-            generations = list(network.generations(first, torch.from_numpy(support_labels)[None].to(first.device), rest))
-        self.writer.add_image("graphs/edges_by_generation", edge_maps(generations, query_labels), self.stage.step, dataformats="HWC")
+            generations = list(
+                network.generations(first, torch.from_numpy(support_labels)[None].to(first.device), rest)
+            )
+        self.writer.add_image(
+            "graphs/edges_by_generation", edge_maps(generations, query_labels), self.stage.step, dataformats="HWC"
+        )
 
 
 def open_board(folder: Path, trial: Trial) -> SummaryWriter:
@@ -80,7 +93,9 @@ def open_board(folder: Path, trial: Trial) -> SummaryWriter:
     }
     writer.add_custom_scalars({"Validation accuracy with its 95% interval": charts})
     support, _, query, _ = (field[0] for field in trial.sampler[:1])
-    writer.add_image("episode/rgb_L_a_b", episode_channels(trial.store[support], trial.store[query]), 0, dataformats="HWC")
+    writer.add_image(
+        "episode/rgb_L_a_b", episode_channels(trial.store[support], trial.store[query]), 0, dataformats="HWC"
+    )
     return writer
 
 

@@ -45,5 +45,7 @@ class Muon(torch.optim.Optimizer):
         matrix = (matrix / (matrix.norm(dim=(1, 2), keepdim=True) + 1e-7)).to(self.dtype)
         for _ in range(3):  # Newton-Schulz steps, which push every singular value towards one
             gram = matrix @ matrix.mT
-            matrix = torch.baddbmm(matrix, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
+            matrix = torch.baddbmm(
+                matrix, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445
+            )
         return matrix.float().view(filters.shape).permute(0, 3, 1, 2)

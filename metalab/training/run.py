@@ -41,7 +41,10 @@ class Run:
         network = self.record.network().train()
         if config["trainer"]["compile"]:
             network.encoder.compile()  # in place, so that the weights keep their names
-        stages: dict[str, Callable[[Network], tuple[Stage, StepDataModule]]] = {"pretrain": self._pretraining, "episodic": self._episodic}
+        stages: dict[str, Callable[[Network], tuple[Stage, StepDataModule]]] = {
+            "pretrain": self._pretraining,
+            "episodic": self._episodic,
+        }
         names = [name for name in stages if config[name]["steps"]]
         validation = Score(float("nan"), float("nan"))
         for name in names[names.index(progress["stage"]) if progress else 0 :]:
@@ -53,7 +56,13 @@ class Run:
             if data.step < data.steps:
                 monitor = [Monitor(self.board, stage, self.validation)] if self.board else []
                 options = {key: config["trainer"][key] for key in ("devices", "num_nodes")}
-                trainer = step_trainer(data, self.hardware, callbacks=[*monitor, keeper], gradient_clip_val=stage.recipe.get("clip"), **options)
+                trainer = step_trainer(
+                    data,
+                    self.hardware,
+                    callbacks=[*monitor, keeper],
+                    gradient_clip_val=stage.recipe.get("clip"),
+                    **options,
+                )
                 trainer.fit(stage, datamodule=data)
             network.load_state_dict(keeper.best["weights"])
             validation = keeper.validation
@@ -88,5 +97,7 @@ class Run:
                 return network.embed(images)
 
         encoder = frozen if recipe["frozen"] else None
-        data = EpisodicDataModule(self.stores, self.shape, varied=recipe["varied"], encoder=encoder, **self._options("episodic"))
+        data = EpisodicDataModule(
+            self.stores, self.shape, varied=recipe["varied"], encoder=encoder, **self._options("episodic")
+        )
         return EpisodicTraining(network, recipe, self.record.config["seed"]), data

@@ -53,7 +53,9 @@ class Stage(LightningModule):
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         for group, peak in zip(self.trainer.optimizers[0].param_groups, self.peak_rates, strict=True):
             group["lr"] = peak * self.rate()
-        source = torch.cuda.default_generators[self.device.index] if self.device.type == "cuda" else torch.default_generator
+        source = (
+            torch.cuda.default_generators[self.device.index] if self.device.type == "cuda" else torch.default_generator
+        )
         source.manual_seed(int(generator(self.seed, "dropout", self.step, self.global_rank).integers(2**62)))
 
     def training_step(self, batch: Any) -> dict[str, Any]:
@@ -67,7 +69,9 @@ class Stage(LightningModule):
         return embed_store(self.network.embed, trial.store)
 
     def validation_step(self, trial: Trial) -> None:
-        self.validation = score(accuracies(self.network.classify, self.validation_embeddings(trial), trial.sampler, trial.episodes))
+        self.validation = score(
+            accuracies(self.network.classify, self.validation_embeddings(trial), trial.sampler, trial.episodes)
+        )
 
 
 class Pretraining(Stage):
@@ -80,7 +84,9 @@ class Pretraining(Stage):
         network.graph.requires_grad_(False)
         self.turns = 4 if recipe["rotations"] else 1
         bound = (2 * network.embedding) ** -0.5
-        self.classifier = nn.Parameter(torch.empty(2, 2, network.embedding, classes * self.turns).uniform_(-bound, bound))
+        self.classifier = nn.Parameter(
+            torch.empty(2, 2, network.embedding, classes * self.turns).uniform_(-bound, bound)
+        )
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         # The first block's filters have too few inputs to be orthogonal to one another.
@@ -88,7 +94,12 @@ class Pretraining(Stage):
         filters = [layer.weight for layer in layers]
         rest = [each for each in self.parameters() if each.requires_grad and not any(each is bank for bank in filters)]
         groups = [
-            {"params": filters, "lr": self.recipe["filter_rate"], "weight_decay": self.recipe["filter_decay"], "banks": layers[0].groups},
+            {
+                "params": filters,
+                "lr": self.recipe["filter_rate"],
+                "weight_decay": self.recipe["filter_decay"],
+                "banks": layers[0].groups,
+            },
             {"params": rest, "lr": self.recipe["rate"], "weight_decay": self.recipe["decay"]},
         ]
         return Muon(groups, torch.bfloat16 if self.trainer.precision == "bf16-mixed" else torch.float32)
@@ -126,7 +137,9 @@ class EpisodicTraining(Stage):
             if parameter.requires_grad:
                 narrow = self.recipe["scalar_rate"] and (parameter.ndim == 0 or "similarity" in name)
                 groups.setdefault(self.recipe["scalar_rate" if narrow else "rate"], []).append(parameter)
-        kernel: dict[str, Any] = {"foreach" if self.recipe["clip"] else "fused": True}  # Lightning cannot clip a fused one
+        kernel: dict[str, Any] = {
+            "foreach" if self.recipe["clip"] else "fused": True
+        }  # Lightning cannot clip a fused one
         rated = [{"params": parameters, "lr": rate} for rate, parameters in groups.items()]
         return torch.optim.Adam(rated, weight_decay=self.recipe["decay"], **kernel)
 

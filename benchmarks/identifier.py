@@ -1,0 +1,71 @@
+"""How well `metalab fit` does on a folder: `python -m benchmarks.identifier PHOTOS [SPLITS [SEED]]`."""
+
+import sys
+from collections import defaultdict
+
+import numpy as np
+import torch
+from sklearn.metrics import roc_auc_score
+from torch import Tensor
+
+from datamodules.episodes import generator
+from datamodules.hardware import Hardware, tune_process
+from datamodules.interval import score
+from datamodules.outputs import table
+from datamodules.pictures import flatten, labels_of
+from datamodules.sources.folders import pooled
+from datamodules.sources.own import read_folder
+from fsl_baselines.backbones import DEFAULT, pretrained
+from fsl_baselines.calibration import calibration_error
+from fsl_baselines.classifiers.logistic import Logistic
+from fsl_baselines.features import extract
+from fsl_baselines.protocol import Protocol
+from fsl_baselines.references import References
+from fsl_baselines.ridge import KernelRidge
+
+
+def main(root: str, splits: int = 20, seed: int = 0) -> None:
+    tune_process()
+    classes, backbone = pooled(read_folder(root)), pretrained(DEFAULT)
+    features, labels = extract(backbone, flatten(classes), Hardware.choose()).cpu(), labels_of(classes)
+    truth, protocol = torch.from_numpy(labels), Protocol(most_training=len(labels))
+    known = truth.bincount() >= protocol.known_from
+    figures: dict[str, list[float]] = defaultdict(list)
+    stated, correct = [], []
+
+    def record(name: str, logits: Tensor, wanted: Tensor) -> Tensor:
+        right = logits.argmax(dim=1) == wanted
+        for group, mask in (("known", known[wanted]), ("rare", ~known[wanted])):
+            figures[f"{name}, {group}"].append(right[mask].float().mean().item())
+        return right
+
+    for number in range(splits):
+        train, test = protocol.split(labels, np.zeros(len(labels), bool), seed, number)
+        ridge, held_out = KernelRidge.fit(features[train], truth[train], backbone.width)
+        logits = ridge(features[test])
+        correct.append(record("identifier", logits, truth[test]))
+        stated.append(logits.softmax(dim=1).amax(dim=1))
+        record("accuracy that it said to expect", *held_out)
+        last = features[None, :, : backbone.width]
+        for name, weighted in (("logistic regression", False), ("class-weighted logistic regression", True)):
+            record(
+                name,
+                Logistic(class_weights=weighted)(last[:, train], truth[None, train], last[:, test])[0],
+                truth[test],
+            )
+
+        absent = generator(seed, "absent", number).permutation(len(classes))[: max(1, len(classes) // 5)]
+        kept, strangers = train[~np.isin(labels[train], absent)], np.isin(labels[test], absent)
+        references = References(
+            [str(label) for label in labels[kept]], [""] * len(kept), [], features[kept], backbone.width
+        )
+        similarity, threshold = references.closest(features[test])[0][:, 0].numpy(), references.threshold()
+        figures["unknown: AUROC on a fifth of the classes, held out"].append(roc_auc_score(strangers, -similarity))
+        figures["unknown: flagged among those"].append((similarity[strangers] < threshold).mean())
+        figures["unknown: flagged among the others"].append((similarity[~strangers] < threshold).mean())
+    print(table(["figure", "%, 95% interval"], ([name, score(torch.tensor(each))] for name, each in figures.items())))
+    print(f"Calibration error: {calibration_error(torch.cat(stated), torch.cat(correct)):.3f}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], *map(int, sys.argv[2:]))

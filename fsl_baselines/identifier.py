@@ -1,0 +1,81 @@
+"""An identifier for a user's own classes: a frozen backbone, a classifier and the reference photos, in one file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from datamodules.hardware import Hardware
+from datamodules.pictures import Classes, flatten
+from datamodules.saved import Format
+from datamodules.sources.folders import photos_at, pooled
+from datamodules.sources.own import read_folder
+from fsl_baselines.backbones import DEFAULT, Backbone, pretrained, restore_timm
+from fsl_baselines.features import extract
+from fsl_baselines.references import Answer, References
+from fsl_baselines.ridge import HeldOut, KernelRidge
+
+IDENTIFIER = Format("identifier", version=1, files=("identifier.pt",))
+
+
+@dataclass(frozen=True)
+class Identifier:
+    backbone: Backbone
+    references: References
+    ridge: KernelRidge
+    threshold: float  # the similarity under which a photo is unknown
+    cross_validation: dict[str, tuple[int, int]]  # by class: right answers, and photos held out
+
+    @classmethod
+    def fit(cls, root: str | Path, backbone: Backbone | None = None, hardware: Hardware | None = None) -> "Identifier":
+        """From a folder with one sub-folder of photos for each class."""
+        return cls.of(pooled(read_folder(root)), root, backbone or pretrained(DEFAULT), hardware or Hardware.choose())
+
+    def add(self, root: str | Path, hardware: Hardware | None = None) -> "Identifier":
+        """A new identifier that also knows the photos in `root`. The earlier photos are not needed."""
+        return self.of(pooled(read_folder(root)), root, self.backbone, hardware or Hardware.choose(), self.references)
+
+    @classmethod
+    def of(
+        cls,
+        classes: Classes,
+        root: str | Path,
+        backbone: Backbone,
+        hardware: Hardware,
+        earlier: References | None = None,
+    ) -> "Identifier":
+        references = References.of(classes, root, extract(backbone, flatten(classes), hardware).cpu(), backbone.width)
+        references = earlier + references if earlier else references
+        # A backbone flatters the photos that it was trained on, so only the others are held out.
+        testable = torch.from_numpy(~backbone.has_seen(references.digests))
+        ridge, held_out = KernelRidge.fit(references.features, references.labels, backbone.width, testable)
+        return cls(backbone, references, ridge, references.threshold(), _tally(held_out, references.names))
+
+    def predict(self, images: str | Path, hardware: Hardware | None = None) -> list[Answer]:
+        """For a photo, or for each photo at any depth in a folder."""
+        photos = photos_at(images)
+        features = extract(self.backbone, photos, hardware or Hardware.choose()).cpu()
+        return self.references.answers(photos, self.ridge(features), features, self.threshold)
+
+    def save(self, folder: str | Path) -> None:
+        references = {key: getattr(self.references, key) for key in References.__dataclass_fields__}
+        parts = {"backbone": self.backbone.stored(), "references": references, "ridge": vars(self.ridge)}
+        IDENTIFIER.write(Path(folder) / IDENTIFIER.files[0], vars(self) | parts)
+
+    @classmethod
+    def load(cls, path: str | Path, restore: Callable[[dict[str, Any]], Backbone] = restore_timm) -> "Identifier":
+        """`restore` rebuilds the backbone; one that is a MetaLab run needs `metalab.cli.backbones.restore`."""
+        content = IDENTIFIER.read(path)
+        parts = restore(content["backbone"]), References(**content["references"]), KernelRidge(**content["ridge"])
+        return cls(*parts, content["threshold"], content["cross_validation"])
+
+
+def _tally(held_out: HeldOut, names: list[str]) -> dict[str, tuple[int, int]]:
+    def counts(labels: Tensor) -> list[int]:
+        return labels.bincount(minlength=len(names)).tolist()
+
+    right = held_out.logits.argmax(dim=1) == held_out.labels
+    return dict(zip(names, zip(counts(held_out.labels[right]), counts(held_out.labels), strict=True), strict=True))

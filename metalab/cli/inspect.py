@@ -1,0 +1,61 @@
+"""`metalab inspect`."""
+
+import itertools
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from datamodules.atomic import atomic_write
+from datamodules.decode import UnreadableImages, decode, decode_all
+from datamodules.outputs import table, write_csv
+from datamodules.parallel import parallel_map
+from datamodules.pictures import Classes, flatten
+from datamodules.sources.folders import pooled
+from datamodules.sources.own import read_folder
+from metalab.cli.settings import Config
+
+_SIDE, _COLUMNS, _ROWS, _MARGIN = 96, 10, 100, 44  # of a sheet: pixels a photo, photos a class, classes, pixels
+
+
+def run(config: Config) -> int:
+    """Exits with 1 if a photo cannot be read."""
+    classes, folder = pooled(read_folder(config.require("data.root"))), Path(config["output_dir"])
+    problems = {}
+    try:
+        for _ in decode_all(flatten(classes), _SIDE, "pad", "Checking"):
+            pass
+    except UnreadableImages as error:
+        problems = error.problems
+    sound = {name: [photo for photo in photos if photo not in problems] for name, photos in classes.items()}
+    header = ["row", "class", "photos", "unreadable"]
+    rows = [
+        [row, name, len(sound[name]), len(photos) - len(sound[name])]
+        for row, (name, photos) in enumerate(classes.items(), 1)
+    ]
+    write_csv(folder / "classes.csv", header, rows)
+    write_csv(folder / "problems.csv", ["image", "problem"], ((str(photo), cause) for photo, cause in problems.items()))
+    for sheet, first in enumerate(range(0, len(sound), _ROWS), start=1):
+        with atomic_write(folder / f"contact_sheet_{sheet}.jpg") as file:
+            _sheet(dict(itertools.islice(sound.items(), first, first + _ROWS)), first + 1).save(
+                file, "JPEG", quality=85
+            )
+    print(table(header, rows))
+    print(UnreadableImages(problems) if problems else f"All {len(flatten(classes)):,} photos can be read.")
+    print(f"Written to {folder}: classes.csv, problems.csv and the contact sheets, whose rows are numbered as above")
+    return int(bool(problems))
+
+
+def _sheet(classes: Classes, first_row: int) -> Image.Image:
+    """Rows bear numbers, because no font at hand has the letters of every class's name."""
+    pitch = _SIDE + 4
+    sheet = Image.new("RGB", (_MARGIN + _COLUMNS * pitch, len(classes) * pitch), "white")
+    places = []
+    for row, photos in enumerate(classes.values()):
+        ImageDraw.Draw(sheet).text(
+            (_MARGIN / 2, (row + 0.5) * pitch), str(first_row + row), "black", anchor="mm", font_size=16
+        )
+        spread = photos[:: max(1, len(photos) // _COLUMNS)][:_COLUMNS]
+        places += [(photo, (_MARGIN + column * pitch, row * pitch)) for column, photo in enumerate(spread)]
+    for pixels, corner in parallel_map(lambda place: (decode(place[0], _SIDE, "pad"), place[1]), places, "Drawing"):
+        sheet.paste(Image.fromarray(pixels), corner)
+    return sheet

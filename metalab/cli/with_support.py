@@ -1,0 +1,48 @@
+"""Identifying photos with a MetaLab run and a folder of reference photos, one query an episode."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from datamodules.contract import one_at_a_time
+from datamodules.errors import UserError
+from datamodules.hardware import Hardware
+from datamodules.pictures import Picture, flatten
+from datamodules.sources.folders import photos_at, pooled
+from datamodules.sources.own import read_folder
+from fsl_baselines.calibration import fit_scale
+from fsl_baselines.features import extract
+from fsl_baselines.references import Answer, References
+from metalab.checkpoint import Checkpoint
+from metalab.cli.backbones import of_run
+from metalab.models import MetaLab
+
+_PROBES = 300  # reference photos held out in turn, to calibrate the probabilities
+
+
+@torch.no_grad()
+def identify(run: Path, support: str, images: str, hardware: Hardware) -> list[Answer]:
+    checkpoint, classes, photos = Checkpoint.read(run), pooled(read_folder(support)), photos_at(images)
+    network = checkpoint.network()
+    if not isinstance(network, MetaLab):
+        raise UserError(
+            f"predict needs a run of model=metalab, and {run} holds model={checkpoint.config['model']['name']}."
+        )
+    backbone = of_run(checkpoint, whole=True)
+    network.to(hardware.device)
+
+    def embed(pictures: list[Picture]) -> Tensor:
+        return extract(backbone, pictures, hardware, checkpoint.config["data"]["fit"]).unflatten(1, (2, 2, -1))
+
+    known, new = embed(flatten(classes)), embed(photos)
+    references = References.of(classes, support, network.features(known))
+    labels, probes = references.labels, references.probes(_PROBES)
+
+    def held_out(probe: Tensor) -> Tensor:
+        others = torch.arange(len(labels), device=labels.device) != probe
+        return network.classify(known[others][None], labels[others][None], known[probe][None, None])[0]
+
+    scale = fit_scale(torch.cat([held_out(probe) for probe in probes]), labels[probes]) if len(probes) else 1.0
+    logits = one_at_a_time(network.classify)(known[None], labels[None], new[None])[0]
+    return references.answers(photos, scale * logits, network.features(new), references.threshold())
