@@ -24,10 +24,10 @@ pretrain:  # LabNet on all training classes
   steps: {cpu: 2000, gpu: 20000}  # one number holds on any device
   batch: 128
   validations: 4
-  rotations: true  # each quarter turn of a class is a class of its own
+  rotations: {cpu: false, gpu: true}  # each quarter turn of a class is a class of its own; for long runs
   smoothing: 0.1
   filter_rate: 0.02  # Muon, for the convolutions of blocks 2 to 4
-  filter_decay: 0.05
+  filter_decay: 0.15
   rate: 0.08  # SGD, for the rest
   decay: 5.0e-4
   reuse: null  # take LabNet from this run instead
@@ -47,7 +47,7 @@ episodic:
 augment:
   shift: 8  # pixels
   flip: true
-  zoom: 0.3
-  brightness: 0.4
-  contrast: 0.4
-  saturation: 0.4
+  zoom: 0.0
+  brightness: 0.15
+  contrast: 0.15
+  saturation: 0.15

@@ -34,7 +34,7 @@ class Table:
 
     def get(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         def select(db: sqlite3.Connection) -> dict[bytes, bytes]:
-            found = {}
+            found: dict[bytes, bytes] = {}
             for start in range(0, len(keys), _KEYS_PER_QUERY):
                 part = keys[start : start + _KEYS_PER_QUERY]
                 rows = db.execute(f"SELECT * FROM cache WHERE key IN ({','.join('?' * len(part))})", part)

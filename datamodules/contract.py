@@ -26,7 +26,8 @@ def membership(labels: Tensor) -> Tensor:
     members = labels[..., None] == torch.arange(len(present), device=labels.device)
     if not members.any(dim=-2).all():
         raise UserError(
-            f"Support labels must run from 0 to ways - 1, each at least once in every episode; got {some(present.tolist())}. "
+            "Support labels must run from 0 to ways - 1, "
+            f"each at least once in every episode; got {some(present.tolist())}. "
             "Renumber them, as labels.unique(return_inverse=True)[1] does."
         )
     return members.float()

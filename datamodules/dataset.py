@@ -51,7 +51,8 @@ class Dataset:
         """Train, val and test, which share no class."""
         if (standard := self.standard) and "train" not in standard.sizes:
             raise UserError(
-                f"{self.name} has test classes only. Evaluate a checkpoint on it: evaluate.py checkpoint=RUN data={self.name}."
+                f"{self.name} has test classes only. Evaluate a checkpoint on it: "
+                f"evaluate.py checkpoint=RUN data={self.name}."
             )
         return split_classes(self.read(), shape, seed)
 
@@ -82,7 +83,8 @@ class Dataset:
         standard = self.standard
         if standard and next(iter(classes)).startswith(UNNAMED) and (seen := {*trained} & {*standard.classes[split]}):
             raise UserError(
-                f"The model was trained on {some(sorted(seen))}, and this copy of {self.name} only numbers its classes, "
+                f"The model was trained on {some(sorted(seen))}, "
+                f"and this copy of {self.name} only numbers its classes, "
                 f"so they cannot be left out. {remedy}"
             )
         kept = {name: pictures for name, pictures in classes.items() if name not in trained}

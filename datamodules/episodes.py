@@ -81,7 +81,8 @@ def fitted(shape: Shape, counts: Mapping[str, int], split: str, adapt: bool) -> 
         note(f"Too few images for a {shape.shot}-shot episode, so in no {split} episode: {some(left_out, 50)}")
     if short := [f"{name} ({count})" for name, count in usable.items() if count < shape.shot + shape.query]:
         note(
-            f"Fewer than {shape.shot + shape.query} images, so their queries repeat in {split} episodes: {some(short, 50)}"
+            f"Fewer than {shape.shot + shape.query} images, so their queries repeat in {split} episodes: "
+            f"{some(short, 50)}"
         )
     return shape
 

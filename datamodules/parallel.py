@@ -12,7 +12,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
-def progress(description: str, items: Iterable[T] | None = None, **options: Any) -> "tqdm[T]":
+def progress(description: str, items: Iterable[Any] | None = None, **options: Any) -> "tqdm[Any]":
     """A bar that appears once the work has taken a second, and redraws rarely when it goes to a log."""
     interval = 0.2 if os.isatty(2) else 15
     return tqdm(items, description, delay=1, mininterval=interval, dynamic_ncols=True, **options)

@@ -53,6 +53,7 @@ class Format:
             raise UserError(f"{file} is not a MetaLab {self.name}, or it is damaged. Give one that MetaLab wrote.")
         if content["version"] > self.version:
             raise UserError(
-                f"{file} has format version {content['version']}, and this MetaLab reads up to {self.version}. Upgrade MetaLab."
+                f"{file} has format version {content['version']}, and this MetaLab reads up to {self.version}. "
+                "Upgrade MetaLab."
             )
         return content

@@ -74,8 +74,7 @@ class TimmModule(nn.Module):
         """The pooled last layer and, where timm exposes one, the pooled layer three quarters of the way up."""
         images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
         if not hasattr(self.model, "forward_intermediates"):
-            pooled: Tensor = self.model(images)
-            return pooled
+            return self.model(images)
         final, maps = self.model.forward_intermediates(images)
         last, middle = maps[-1].float(), maps[max(0, round(0.75 * len(maps)) - 1)].float()
         # The last layer is strongest on the subject. The middle one still has the markings that tell look-alikes apart.
@@ -98,9 +97,9 @@ def pretrained(name: str, image_size: int | None = None, weights: str | None = N
             f"backbone={name} is no preset, timm model or existing folder."
             + (f" Did you mean {close[0]}?" if close else "")
         )
-    config = timm.get_pretrained_cfg(name)
+    config: Any = timm.get_pretrained_cfg(name)
     size = image_size or config.input_size[-1]
-    options = {"img_size": size} if config.fixed_input_size else {}
+    options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
     overlay = {"file": weights, "custom_load": False} if weights else None
     try:
         model = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay, **options)

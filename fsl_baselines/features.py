@@ -51,7 +51,7 @@ def extract(
 
 
 def _embed(backbone: Backbone, images: Iterator[Tensor], hardware: Hardware) -> Iterator[np.ndarray]:
-    """A row for each image [1, 3, H, W]. Every batch has one size, so that no image's rounding depends on the others."""
+    """A row for each image [1, 3, H, W]. All batches have one size, so that no row's rounding depends on others."""
     size = min(64, at_a_time(hardware.device, 64 * backbone.image_size**2))
     module = backbone.module.to(hardware.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     while batch := list(itertools.islice(images, size)):

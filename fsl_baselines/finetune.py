@@ -32,8 +32,7 @@ class FineTuning(LightningModule):
         self.validation, self.rate, self.steps = validation, rate, steps
 
     def forward(self, images: Tensor) -> Tensor:
-        logits: Tensor = self.head(self.module(images)[:, : self.head.in_features])
-        return logits
+        return self.head(self.module(images)[:, : self.head.in_features])
 
     def configure_optimizers(self) -> Any:
         # The new head has everything to learn; the pretrained layers should only shift.
@@ -87,11 +86,13 @@ def finetune(
     known = {name: photos for name, photos in classes.items() if len(photos) >= protocol.known_from}
     if len(known) < 2:
         raise UserError(
-            f"Fine-tuning needs two classes of {protocol.known_from} or more photos, and there are {len(known)}. Use a frozen backbone."
+            f"Fine-tuning needs two classes of {protocol.known_from} or more photos, and there are {len(known)}. "
+            "Use a frozen backbone."
         )
     if (folder / BACKBONE.files[0]).exists():
         raise UserError(
-            f"{folder} already holds a fine-tuned backbone. Use it with backbone={folder}, or choose another output_dir."
+            f"{folder} already holds a fine-tuned backbone. Use it with backbone={folder}, "
+            "or choose another output_dir."
         )
     names, photos, labels = list(known), flatten(known), labels_of(known)
     parts = replace(protocol, most_training=len(photos)).split(labels, backbone.has_seen(digests(photos)), seed, 0)

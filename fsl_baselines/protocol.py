@@ -24,7 +24,8 @@ class Protocol:
         require_positive(**{f"protocol.{key}": value for key, value in vars(self).items()})
         if self.rare_from < 2 or self.test_share >= 1:
             raise UserError(
-                "A class needs photos to train and to test on: protocol.rare_from must be 2 or more, and protocol.test_share under 1."
+                "A class needs photos to train and to test on: protocol.rare_from must be 2 or more, "
+                "and protocol.test_share under 1."
             )
 
     def split(self, labels: np.ndarray, seen: np.ndarray, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:

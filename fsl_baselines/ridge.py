@@ -47,7 +47,7 @@ class KernelRidge:
     def fit(
         cls, features: Tensor, labels: Tensor, width: int | None = None, testable: Tensor | None = None
     ) -> tuple["KernelRidge", HeldOut]:
-        """Features [N, D], and labels [N] from 0 to classes - 1. Only `testable` photos are held out, if it is given."""
+        """Features [N, D], and labels [N] from 0 to classes - 1. `testable` limits which photos are held out."""
         kept = _thinned(labels, _MOST_PHOTOS)
         features, labels, width = features[kept], labels[kept], width or features.shape[1]
         sizes = labels.bincount()

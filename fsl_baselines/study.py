@@ -95,7 +95,8 @@ class Study:
         known, seen = np.bincount(labels) >= protocol.known_from, backbone.has_seen(digests(photos))
         if untestable := [name for label, name in enumerate(classes) if seen[labels == label].all()]:
             raise UserError(
-                f"The backbone was trained on every photo of {some(untestable)}, so none can be tested. Use another backbone."
+                f"The backbone was trained on every photo of {some(untestable)}, so none can be tested. "
+                "Use another backbone."
             )
         features = extract(backbone, photos, hardware)
         rare = np.flatnonzero(~known[labels])

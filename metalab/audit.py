@@ -43,9 +43,15 @@ class Audit:
         ordered, shuffled, noise = (
             self.scores[name]["model"].mean for name in ("class order", "shuffled", "noise, class order")
         )
-        figures = f"{ordered:.1f}% in class order, {shuffled:.1f}% shuffled, {noise:.1f}% on noise (chance is {self.chance:.1f}%)"
+        figures = (
+            f"{ordered:.1f}% in class order, {shuffled:.1f}% shuffled, "
+            f"{noise:.1f}% on noise (chance is {self.chance:.1f}%)"
+        )
         if self.leaks:
-            return f"FAIL: accuracy depends on the position of the queries: {figures}. Only the shuffled figure is an accuracy."
+            return (
+                f"FAIL: accuracy depends on the position of the queries: {figures}. "
+                "Only the shuffled figure is an accuracy."
+            )
         return f"PASS: accuracy does not depend on the position of the queries: {figures}."
 
     def __str__(self) -> str:

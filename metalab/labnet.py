@@ -61,7 +61,7 @@ class LabNet(nn.Module):
         self.transform = COLOUR_SPACES[colour_space]
         self.trunk, self.last_block = nn.Sequential(*blocks[:3]), blocks[3]
         self.tiers = nn.ModuleList(tiers)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @classmethod
     def pooled(cls, hidden: int, embedding: int, colour_space: str = "lab", groups: int = 2) -> "LabNet":

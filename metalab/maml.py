@@ -46,12 +46,14 @@ class Learner(nn.Module):
                     nn.MaxPool2d(2, ceil_mode=True),
                 ]
             )
-        self.blocks.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.LayerNorm(hidden, elementwise_affine=False)])
+        self.blocks.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten()])
         # One row that every class starts from (Ye and Chao, 2022): no label is special, and any way will do.
         self.head = nn.Parameter(torch.zeros(1, hidden))
 
-    def forward(self, images: Tensor) -> Tensor:
-        return F.linear(self.blocks(2 * unit_range(images) - 1), self.head)
+    def forward(self, images: Tensor, supports: int) -> Tensor:
+        """The first `supports` images give the centre, without which all features look alike to the head."""
+        features = self.blocks(2 * unit_range(images) - 1)
+        return F.linear(F.layer_norm(features - features[:supports].mean(dim=0), features.shape[1:]), self.head)
 
 
 class Maml(Network):
@@ -70,8 +72,8 @@ class Maml(Network):
         with full_precision(query):  # half precision loses the inner loop's small steps
             return torch.stack(
                 [
-                    self._adapted(*each, ways)(images)
-                    for *each, images in zip(support, support_labels, query, strict=True)
+                    self._adapted(known, labels, ways)(torch.cat([known, images]), len(known))[len(known) :]
+                    for known, labels, images in zip(support, support_labels, query, strict=True)
                 ]
             )
 
@@ -83,10 +85,10 @@ class Maml(Network):
         features: Tensor = self.maml.module.blocks(2 * unit_range(embeddings.flatten(0, -4)) - 1)
         return features.unflatten(0, embeddings.shape[:-3])
 
-    @torch.enable_grad()  # type: ignore[no-untyped-call]
+    @torch.enable_grad()
     def _adapted(self, support: Tensor, labels: Tensor, ways: int) -> Any:
         learner = self.maml.clone(first_order=None if self.training else True)
         learner.module._parameters["head"] = learner.module.head.repeat(ways, 1)  # a clone holds plain tensors there
         for _ in range(self.inner_steps):
-            learner.adapt(F.cross_entropy(learner(support), labels))
+            learner.adapt(F.cross_entropy(learner(support, len(support)), labels))
         return learner

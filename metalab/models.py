@@ -93,7 +93,8 @@ class PaperMetaLab(GraphNetwork):
         self.shape, self.losses = Shape(way, shot, query), _PAPER_LOSSES[loss]
         if self.shape.images > _PAPER_MAX_NODES:
             raise UserError(
-                f"model=metalab_paper takes episodes of up to {_PAPER_MAX_NODES} images, not {self.shape.images}. Use model=metalab."
+                f"model=metalab_paper takes episodes of up to {_PAPER_MAX_NODES} images, not {self.shape.images}. "
+                "Use model=metalab."
             )
         self.per_episode = self.shape.images**2 * embedding
         self.encoder = LabNet.published(hidden, embedding, image_size)

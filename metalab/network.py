@@ -18,8 +18,7 @@ class Network(nn.Module):
 
     def embed(self, images: Tensor) -> Tensor:
         """RGB [N, 3, H, W], uint8 or from 0 to 1, to [N, ...]."""
-        embeddings: Tensor = self.encoder(images)
-        return embeddings
+        return self.encoder(images)
 
     def classify(self, support: Tensor, support_labels: Tensor, query: Tensor) -> Tensor:
         raise NotImplementedError
@@ -43,7 +42,8 @@ class Network(nn.Module):
         own = self.shape
         if own and (way, supports, queries) != (own.way, own.way * own.shot, own.way * own.query):
             raise UserError(
-                f"model=metalab_paper takes only the episodes it was trained for (episode.way={own.way} episode.shot={own.shot} "
+                f"model=metalab_paper takes only the episodes it was trained for (episode.way={own.way} "
+                f"episode.shot={own.shot} "
                 f"episode.query={own.query}), not {way} ways with {supports} supports and {queries} queries. "
                 "Train it for those, or use model=metalab, which takes any."
             )

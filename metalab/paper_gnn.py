@@ -56,8 +56,7 @@ class PaperColorLayering(nn.Module):
         self.interacter = Interacter(nodes + features, nodes)
 
     def forward(self, colour: Tensor, light_edges: Tensor) -> Tensor:
-        nodes: Tensor = self.interacter(torch.cat([light_edges, colour], dim=-1))
-        return nodes
+        return self.interacter(torch.cat([light_edges, colour], dim=-1))
 
 
 class PaperLightGradient(nn.Module):
@@ -69,8 +68,7 @@ class PaperLightGradient(nn.Module):
 
     def forward(self, light: Tensor, colour_edges: Tensor) -> Tensor:
         others = F.normalize(colour_edges * (1 - torch.eye(light.shape[1], device=light.device)), p=1, dim=-1)
-        nodes: Tensor = self.interacter(torch.cat([light, others @ light], dim=-1))
-        return nodes
+        return self.interacter(torch.cat([light, others @ light], dim=-1))
 
 
 class PaperMessagePassing(nn.Module):

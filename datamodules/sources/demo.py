@@ -40,7 +40,8 @@ class Shells:
         ground, ink = species.uniform(0.5, 0.95, 3), species.uniform(0.05, 0.6, 3)
         shell = _blend(ground, ink, 4 * pattern) * (1 - 0.3 * radius[..., None] ** 2)
         ripples = np.sin(specimen.normal(0, 3) * self.x + specimen.normal(0, 3) * self.y + phase[0])
-        sand = _blend(*specimen.uniform(0.05, 0.95, (2, 3)), ripples / 2)
+        dark, pale = specimen.uniform(0.05, 0.95, (2, 3))
+        sand = _blend(dark, pale, ripples / 2)
         image = _blend(sand, shell, 12 * (1 - radius)) * specimen.uniform(0.75, 1.15) * specimen.uniform(0.92, 1.08, 3)
         return (255 * (image + specimen.normal(0, 0.04, image.shape)).clip(0, 1)).astype(np.uint8)
 

@@ -58,7 +58,8 @@ def photos_in(folder: str | Path, _above: tuple[str, ...] = ()) -> list[Picture]
 def photos_at(path: str | Path) -> list[Picture]:
     """The photo, or those in the folder."""
     found = existing(path, "images")
-    if not (photos := photos_in(found) if found.is_dir() else [Photo(str(found))]):
+    photos: list[Picture] = photos_in(found) if found.is_dir() else [Photo(str(found))]
+    if not photos:
         raise UserError(f"{found} holds no photos. Their names must end in one of {' '.join(SUFFIXES)}.")
     return photos
 

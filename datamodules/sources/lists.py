@@ -36,7 +36,8 @@ def read_list(path: Path, images: Path) -> Classes:
             )
         if label_of.setdefault(files[0], labels[0]) != labels[0]:
             raise UserError(
-                f"{path}, line {line}: {files[0]} is listed under both {label_of[files[0]]} and {labels[0]}. Remove one."
+                f"{path}, line {line}: {files[0]} is listed under both {label_of[files[0]]} and {labels[0]}. "
+                "Remove one."
             )
     if not label_of:
         raise UserError(f"{path} lists no images. Expected comma-separated rows of an image's file name and its class.")

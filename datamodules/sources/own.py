@@ -42,8 +42,10 @@ def split_classes(found: Splits, shape: Shape, seed: int) -> Splits:
     if missing and len(usable) < shape.way * (len(missing) + 1):
         most = len(usable) // (len(missing) + 1)
         raise UserError(
-            f"Training, validation and test classes must not overlap, so {shape.way}-way {shape.shot}-shot episodes need "
-            f"{shape.way * (len(missing) + 1)} classes of {shape.shot + 1} or more photos, and there are {len(usable)}. "
+            "Training, validation and test classes must not overlap, "
+            f"so {shape.way}-way {shape.shot}-shot episodes need "
+            f"{shape.way * (len(missing) + 1)} classes of {shape.shot + 1} or more photos, "
+            f"and there are {len(usable)}. "
             + (f"Use episode.way={most}, or add classes. " if most > 1 else "Add classes. ")
             + "To identify photos among these classes, use `metalab fit`."
         )

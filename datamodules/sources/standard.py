@@ -35,7 +35,7 @@ class Standard:
     def named(cls, name: str, variant: str | None = None) -> "Standard":
         benchmark, folder = BENCHMARKS[name], Path(__file__).with_name("splits")
         variants = sorted(path.stem.removeprefix(f"{name}_") for path in folder.glob(f"{name}_*.json"))
-        if variant not in (variants or [None]):
+        if (variant or "") not in (variants or [""]):
             raise UserError(
                 f"data.split={variant} is not a split of {name}, which has {' and '.join(variants) or 'only one'}."
             )
@@ -85,7 +85,8 @@ class Standard:
                 closest, description = len(classes.keys() & expected), self._difference(found, expected)
         raise UserError(
             f"{root} does not hold {self.name}.\n  Found: {description}.\n"
-            f"  Expected: {sum(self.sizes.values())} classes ({_counts(self.sizes)}), as folders of classes, images with "
+            f"  Expected: {sum(self.sizes.values())} classes ({_counts(self.sizes)}), as folders of classes, "
+            "images with "
             "train/val/test.csv, pickle or npz files named by split, or the original download.\n"
             f"  Get it from {self.benchmark.source}. For classes of your own, use data=folder."
         )

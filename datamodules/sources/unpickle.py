@@ -86,7 +86,7 @@ class _Unpickler(pickle._Unpickler):
     }
 
     def __init__(self, file: mmap.mmap) -> None:
-        super().__init__(file, encoding="latin1")  # type: ignore[arg-type]
+        super().__init__(file, encoding="latin1")
         self.file, self.view = file, memoryview(file)
 
     def find_class(self, module: str, name: str) -> Any:
@@ -129,5 +129,6 @@ def refuse_web_page(path: Path, origin: str | None = None) -> None:
     with path.open("rb") as file:
         if file.read(256).removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"<", b'{"')):
             raise UserError(
-                f"{origin or path} is a web page, not data: the server sent an error or a sign-in page. Download it in a browser."
+                f"{origin or path} is a web page, not data: the server sent an error or a sign-in page. "
+                "Download it in a browser."
             )

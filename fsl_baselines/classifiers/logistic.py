@@ -33,7 +33,7 @@ class Logistic(Baseline):
         if self.class_weights:
             weights *= supports / ways * (targets / targets.sum(dim=2, keepdim=True)).sum(dim=1, keepdim=True)
         if ways == 2:
-            weights *= 2  # scikit-learn then fits one vector, the difference of our two, at twice our penalty
+            weights /= 2  # scikit-learn then fits one vector, the difference of our two, at twice our penalty
         # The intercept is free, so centring changes no answer; it makes the problem far better conditioned.
         mean = support.mean(dim=1, keepdim=True)
         centred = support - mean

@@ -28,7 +28,7 @@ def examine(config: Config, hardware: Hardware) -> Audit:
     checkpoint = Checkpoint.read(config.require("checkpoint"))
     folder = output_folder(config, exclusive=False)
     network = checkpoint.network().to(hardware.device)
-    scoring = Scoring.of(config, checkpoint, checkpoint.classes["train"], network.shape)
+    scoring = Scoring.of(config, checkpoint, checkpoint.classes["train"], checkpoint.photos, network.shape)
     store = Store(scoring.classes, checkpoint.image_size, scoring.dataset.fit).to(hardware.device)
     source = torch.Generator().manual_seed(config["seed"])
     noise = torch.randint(256, (_NOISE_IMAGES, 3, store.size, store.size), generator=source, dtype=torch.uint8)

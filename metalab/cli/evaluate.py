@@ -31,7 +31,8 @@ def run(config: Config) -> None:
     baseline = name is not None and name not in NETWORKS
     if not baseline and not config["checkpoint"]:
         raise UserError(
-            "Give checkpoint=RUN to evaluate a trained network, or a classifier on frozen features, such as model=logistic."
+            "Give checkpoint=RUN to evaluate a trained network, or a classifier on frozen features, "
+            "such as model=logistic."
         )
     if config["checkpoint"] and "backbone.name" in config.given:
         raise UserError("A checkpoint has its own encoder. Give either checkpoint= or backbone=.")
@@ -60,7 +61,7 @@ def _trained(config: Config, hardware: Hardware) -> Prepared:
     ):
         raise UserError(f"The checkpoint holds model={name}, with its own settings. Leave out model=.")
     network = checkpoint.network().to(hardware.device)
-    scoring = Scoring.of(config, checkpoint, checkpoint.classes["train"], network.shape)
+    scoring = Scoring.of(config, checkpoint, checkpoint.classes["train"], checkpoint.photos, network.shape)
     shape = scoring.sampler.shape
     network.check(shape.way, shape.way * shape.shot, shape.way * shape.query)
     store = Store(scoring.classes, checkpoint.image_size, scoring.dataset.fit).to(hardware.device)
@@ -76,7 +77,7 @@ def _baseline(config: Config, hardware: Hardware) -> Prepared:
     if config["checkpoint"]:
         config["backbone"]["name"] = config["checkpoint"]
     backbone = open_backbone(config["backbone"])
-    scoring = Scoring.of(config, run_behind(config["backbone"]["name"]), backbone.classes)
+    scoring = Scoring.of(config, run_behind(config["backbone"]["name"]), backbone.classes, backbone.photos)
     dataset, facts = scoring.dataset, {"model": name, "backbone": config["backbone"]["name"]}
 
     def features(classes: Classes) -> Tensor:
@@ -87,7 +88,7 @@ def _baseline(config: Config, hardware: Hardware) -> Prepared:
         splits = dataset.for_training(scoring.sampler.shape, config["seed"])
         if scoring.sampler.split == "all":
             recorded = {split: list(classes) for split, classes in splits.items()}
-            scoring = Scoring.of(config, None, backbone.classes, recorded=recorded)
+            scoring = Scoring.of(config, None, backbone.classes, backbone.photos, recorded=recorded)
         training = {
             name: pictures[:_RELATION_PER_CLASS]
             for name, pictures in splits["train"].items()
@@ -95,7 +96,8 @@ def _baseline(config: Config, hardware: Hardware) -> Prepared:
         }
         if len(training) < 2:
             raise UserError(
-                "model=relation is trained on the training classes, so it cannot be scored on them. Use split=val or split=test."
+                "model=relation is trained on the training classes, so it cannot be scored on them. "
+                "Use split=val or split=test."
             )
         classify.fit(
             features(training),

@@ -71,7 +71,8 @@ def _extended(config: Config, root: str, hardware: Hardware) -> Identifier:
     )
     if not same:
         raise UserError(
-            f"{config['output_dir']} was fitted with another backbone than {config['backbone']['name']}. Leave out backbone=, or choose another output_dir."
+            f"{config['output_dir']} was fitted with another backbone than {config['backbone']['name']}. "
+            "Leave out backbone=, or choose another output_dir."
         )
     return earlier.add(root, hardware)
 

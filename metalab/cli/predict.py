@@ -18,7 +18,8 @@ def run(config: Config) -> None:
     is_run = model.suffix == ".ckpt" or (model.is_dir() and any(model.glob("*.ckpt")))
     if is_run and not config["support"]:
         raise UserError(
-            f"{model} is a MetaLab run, which needs reference photos. Give support=PHOTOS, with a folder for each class."
+            f"{model} is a MetaLab run, which needs reference photos. Give support=PHOTOS, "
+            "with a folder for each class."
         )
     if config["support"] and (model / IDENTIFIER.files[0]).exists():
         raise UserError(

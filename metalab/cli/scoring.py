@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datamodules.dataset import ClassNames, Dataset
 from datamodules.episodes import Sampler, Shape, fitted
 from datamodules.errors import UserError
-from datamodules.pictures import Classes
+from datamodules.pictures import Classes, digests, flatten, labels_of
 from metalab.checkpoint import Checkpoint
 from metalab.cli.settings import Config
 
@@ -24,16 +24,23 @@ class Scoring:
         config: Config,
         checkpoint: Checkpoint | None,
         trained: list[str],
+        photos: list[bytes],
         fixed: Shape | None = None,
         recorded: ClassNames | None = None,
     ) -> "Scoring":
-        """`trained` names the classes that the model has seen; `fixed` is its only episode shape, if it has one."""
+        """`trained` and `photos` are what the model has seen; `fixed` is its only episode shape, if it has one."""
         if checkpoint:
             _inherit(config, checkpoint)
         dataset, shape = Dataset(**config["data"]), Shape(**config["episode"])
         split, classes = dataset.for_scoring(
             config["split"], shape, config["seed"], checkpoint.classes if checkpoint else recorded
         )
+        if seen := {*photos}:  # a class under a new name is still known by its photos
+            holders = zip(labels_of(classes), digests(flatten(classes)), strict=True)
+            trained = [
+                *trained,
+                *(list(classes)[label] for label in {label for label, each in holders if each in seen}),
+            ]
         kept = classes if config["keep_trained_classes"] else dataset.unseen(classes, split, trained)
         counts = {name: len(pictures) for name, pictures in kept.items()}
         shape = fitted(shape, counts, split, adapt=dataset.name == "folder" and not fixed)
@@ -45,7 +52,8 @@ def _inherit(config: Config, checkpoint: Checkpoint) -> None:
     stored = checkpoint.config
     if config.get("trained_on", stored["data"]["name"]) != stored["data"]["name"]:
         raise UserError(
-            f"This experiment is for a checkpoint trained on {config['trained_on']}, and this one was trained on {stored['data']['name']}."
+            f"This experiment is for a checkpoint trained on {config['trained_on']}, "
+            f"and this one was trained on {stored['data']['name']}."
         )
     if (
         "data.image_size" in config.given
@@ -53,7 +61,8 @@ def _inherit(config: Config, checkpoint: Checkpoint) -> None:
         and config["data"]["image_size"] != checkpoint.image_size
     ):
         raise UserError(
-            f"A checkpoint is evaluated at the size it was trained at, {checkpoint.image_size} px. Leave out data.image_size."
+            f"A checkpoint is evaluated at the size it was trained at, {checkpoint.image_size} px. "
+            "Leave out data.image_size."
         )
     config.inherit(stored, "data", "episode", "seed")
     config["data"]["image_size"] = checkpoint.image_size

@@ -31,6 +31,7 @@ _POSITIVE = (
 # What the keys whose default does not show it may hold.
 _KINDS: dict[str, tuple[type, ...]] = {
     "steps": (int,),
+    "rotations": (bool,),
     "precision": (str, int),
     "image_size": (int,),
     "halve_every": (int, type(None)),
@@ -94,7 +95,7 @@ class Config(dict[str, Any]):
         node: Any = self
         for section in sections:
             node = node.get(section) if isinstance(node, dict) else None
-        if not isinstance(node, dict) or last not in node or (isinstance(node[last], dict) and last != "steps"):
+        if not isinstance(node, dict) or last not in node or (isinstance(node[last], dict) and "cpu" not in node[last]):
             known = {*groups, *(name.removesuffix(".cpu").removesuffix(".gpu") for name, _ in leaves(self))}
             raise UserError(f"{self.command} has no setting {key}. {usage.nearest(key, known)}")
         node[last] = _path(key, text) if key in PATHS else _typed(key, text, node[last])

@@ -29,8 +29,8 @@ def jobs(command: str, arguments: list[str]) -> list[Config]:
     } | axes
     folder = Path(first["output_dir"] or (first.require("runs") if command == "gather" else _new_folder(first)))
     planned = []
-    for values in itertools.product(*axes.values()):
-        point = dict(zip(axes, values, strict=True))
+    for choice in itertools.product(*axes.values()):
+        point = dict(zip(axes, choice, strict=True))
         config = Config(command, _joined(pairs | point)) if point else first
         config["output_dir"] = str(folder / ",".join(_joined(point)))
         config.check()

@@ -40,6 +40,7 @@ def run(config: Config) -> int:
     _settle(config, "gpu" if hardware.device.type == "cuda" else "cpu")
     if earlier:
         _require_same_recipe(config, earlier)
+    _check_recipe(config)
     torch.manual_seed(config["seed"])
     network = build_network(config)
 
@@ -62,7 +63,8 @@ def run(config: Config) -> int:
     if earlier:
         if earlier.stores != record.stores:
             raise UserError(
-                f"The images of {dataset.root or dataset.name} have changed since {folder} was started. Restore them, or choose another output_dir."
+                f"The images of {dataset.root or dataset.name} have changed since {folder} was started. Restore them, "
+                "or choose another output_dir."
             )
         record = replace(record, weights=earlier.weights, progress=earlier.progress)
     elif config["pretrain"]["reuse"]:
@@ -80,7 +82,8 @@ def run(config: Config) -> int:
         board = open_board(folder / "tensorboard", validation)
     classes = ", ".join(f"{len(store.counts)} {split}" for split, store in stores.items())
     say(
-        f"Training {config['model']['name']} on {dataset.name} ({classes} classes), on {hardware.device.type} in {hardware.precision}."
+        f"Training {config['model']['name']} on {dataset.name} ({classes} classes), "
+        f"on {hardware.device.type} in {hardware.precision}."
     )
     say(f"Watch it with: tensorboard --logdir {shlex.quote(str(folder))}")
     try:
@@ -128,18 +131,21 @@ def _earlier(config: Config) -> Checkpoint | None:
 def _settle(config: Config, device: str) -> None:
     """Make the settings mean the same wherever the checkpoint is opened."""
     for stage in ("pretrain", "episodic"):
-        if isinstance(config[stage]["steps"], dict):
-            config[stage]["steps"] = config[stage]["steps"][device]
+        config[stage] |= {key: value[device] for key, value in config[stage].items() if isinstance(value, dict)}
     if config["data"]["root"]:
         config["data"]["root"] = os.path.abspath(config["data"]["root"])
     if config["pretrain"]["reuse"]:
         config["pretrain"]["steps"] = 0
+
+
+def _check_recipe(config: Config) -> None:
     name = config["model"]["name"]
     if name in ("metalab_paper", "maml") and (
         config["pretrain"]["steps"] or config["episodic"]["varied"] or config["episodic"]["frozen"]
     ):
         raise UserError(
-            f"model={name} learns from episodes of images alone. Leave pretrain.steps, episodic.varied and episodic.frozen as they are."
+            f"model={name} learns from episodes of images alone. Leave pretrain.steps, "
+            "episodic.varied and episodic.frozen as they are."
         )
     if config["pretrain"]["batch"] < 2:
         raise UserError("pretrain.batch must be at least 2, for BatchNorm.")
@@ -151,7 +157,8 @@ def _require_same_recipe(config: Config, earlier: Checkpoint) -> None:
     if changed:
         differences = some((f"{key}={then[key]} (now {now.get(key)})" for key in changed), 3)
         raise UserError(
-            f"{config['output_dir']} was started with {differences}. Resume with its own settings, or choose another output_dir."
+            f"{config['output_dir']} was started with {differences}. Resume with its own settings, "
+            "or choose another output_dir."
         )
 
 
@@ -164,6 +171,7 @@ def _reused_encoder(path: str, record: Checkpoint) -> dict[str, torch.Tensor]:
     # An encoder that was trained on other classes may have seen this run's test classes.
     if layers[0] != layers[1] or other.stores["train"] != record.stores["train"]:
         raise UserError(
-            f"pretrain.reuse: {path} has another LabNet or other training images. Give a run on the same data, with the same widths."
+            f"pretrain.reuse: {path} has another LabNet or other training images. Give a run on the same data, "
+            "with the same widths."
         )
     return {name: weight for name, weight in other.weights.items() if name.startswith("encoder.")}

@@ -1,4 +1,4 @@
-"""The optimiser of pre-training: SGD, with the update of each large filter bank orthogonalised (Jordan et al., 2024)."""
+"""Pre-training's optimiser: SGD, with each large filter bank's update orthogonalised (Jordan et al., 2024)."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

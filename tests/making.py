@@ -1,0 +1,63 @@
+"""Inputs for the tests, and ways to run a command."""
+
+import contextlib
+import csv
+import io
+import json
+import sys
+import warnings
+
+import numpy as np
+from PIL import Image
+
+from datamodules.sources.demo import Shells
+from metalab.cli import execute
+
+METALAB = [sys.executable, "-m", "metalab"]
+BRIEF = ["episodes=40", "validation_episodes=10", "episodic.steps=6", "episodic.batch=2", "episodic.validations=2"]
+SMALL = ["model.hidden=8", "model.embedding=8", "model.generations=2"]
+TINY = [*BRIEF, *SMALL, "pretrain.steps=10", "pretrain.batch=16", "pretrain.validations=2"]
+
+
+def make_classes(root, sizes, first=0, skip=0):
+    """A folder of close-ups of generated shells for each name; `skip` starts at a later specimen."""
+    shells = Shells(64)
+    for species, (name, count) in enumerate(sizes.items(), first):
+        (root / name).mkdir(parents=True, exist_ok=True)
+        for specimen in range(skip, skip + count):
+            Image.fromarray(shells[60 * species + specimen][20:44, 20:44]).save(root / name / f"{specimen}.png")
+    return root
+
+
+def noise(seed, size=8):
+    return np.random.default_rng(seed).integers(256, size=(size, size, 3), dtype=np.uint8)
+
+
+def save_noise(path, seed, size=8):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(noise(seed, size)).save(path)
+    return path
+
+
+def run(*arguments, code=0):
+    """All that the command printed."""
+    output = io.StringIO()
+    with contextlib.redirect_stdout(output), contextlib.redirect_stderr(output), warnings.catch_warnings():
+        actual = execute([str(argument) for argument in arguments])
+    assert actual == code, output.getvalue()
+    return output.getvalue()
+
+
+def refusal(*arguments):
+    output = run(*arguments, code=2)
+    assert output.count("Error: ") == 1
+    return output
+
+
+def results(folder, name="results.json"):
+    return json.loads((folder / name).read_bytes())
+
+
+def rows(path):
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))

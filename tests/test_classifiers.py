@@ -1,0 +1,130 @@
+"""scikit-learn is the oracle."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.kernel_ridge import KernelRidge as ReferenceRidge
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
+
+from datamodules.errors import UserError
+from fsl_baselines import ridge
+from fsl_baselines.calibration import calibration_error, fit_scale
+from fsl_baselines.classifiers.knn import NearestNeighbour
+from fsl_baselines.classifiers.logistic import Logistic
+from fsl_baselines.classifiers.matching import Matching
+from fsl_baselines.classifiers.prototype import Prototype
+from fsl_baselines.classifiers.relation import Relation
+
+
+def task(shots, width=32, scale=1.0, queries=60):
+    torch.manual_seed(0)
+    labels, truth = torch.arange(len(shots)).repeat_interleave(torch.tensor(shots)), torch.arange(queries) % len(shots)
+    centres = 1 + 0.5 * torch.randn(len(shots), width)
+    support, query = (scale * (centres[each] + torch.randn(len(each), width)) for each in (labels, truth))
+    return support, labels, query, truth
+
+
+def logits(classifier, support, labels, query):
+    return classifier(support[None], labels[None], query[None])[0]
+
+
+@pytest.mark.filterwarnings("ignore:self.within_class_std_dev_")
+@pytest.mark.parametrize(
+    ("ours", "oracle"),
+    [
+        (NearestNeighbour(), KNeighborsClassifier(1)),
+        (NearestNeighbour("cosine"), KNeighborsClassifier(1, metric="cosine")),
+        (NearestNeighbour(normalise=True), KNeighborsClassifier(1, metric="cosine")),
+        (Prototype(), NearestCentroid()),
+    ],
+)
+def test_same_predictions(ours, oracle):
+    support, labels, query, _ = task([1, 4, 9, 2])
+    np.testing.assert_array_equal(
+        logits(ours, support, labels, query).argmax(dim=1), oracle.fit(support, labels).predict(query)
+    )
+
+
+@pytest.mark.parametrize(("metric", "temperature"), [("cosine", 0.075), ("euclidean", 1.0)])
+def test_matching_is_a_softmax_vote(metric, temperature):
+    support, labels, query, _ = task([1, 4, 9, 2])
+    oracle = KNeighborsClassifier(16, metric=metric, weights=lambda distance: np.exp(-distance / temperature))
+    expected = oracle.fit(support.double(), labels).predict_proba(query.double())
+    np.testing.assert_allclose(logits(Matching(metric, temperature), support, labels, query).exp(), expected, atol=1e-4)
+
+
+def test_matching_caps_large_classes_only():
+    support, labels = torch.ones(52, 4), torch.tensor([0] * 50 + [1] * 2)
+    votes = logits(Matching(most_vectors=20), support, labels, torch.ones(1, 4)).exp()
+    np.testing.assert_allclose(votes, [[10 / 12, 2 / 12]], atol=1e-5)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(
+    ("shots", "width", "scale", "C"),
+    [
+        ([1] * 5, 512, 1, 1),
+        ([5] * 5, 64, 10, 1),
+        ([3, 8], 16, 1, 1),
+        ([60, 50, 4, 2], 8, 1, 30),
+        ([2, 9, 4], 32, 0.05, 0.1),
+    ],
+)
+def test_logistic_gives_the_same_probabilities(shots, width, scale, C, weighted):
+    support, labels, query, _ = task(shots, width, scale)
+    oracle = LogisticRegression(C=C, class_weight="balanced" if weighted else None, tol=1e-10, max_iter=20000)
+    expected = oracle.fit(support.double(), labels).predict_proba(query.double())
+    np.testing.assert_allclose(
+        logits(Logistic(C, weighted), support, labels, query).softmax(dim=1), expected, atol=1e-3
+    )
+
+
+def test_an_untrained_relation_network_never_predicts():
+    with pytest.raises(UserError, match="untrained"):
+        logits(Relation(), *task([2, 2])[:3])
+
+
+def test_left_out_scores_are_those_of_a_real_refit():
+    features, labels, _, _ = task([9, 5, 3])
+    fitted, _ = ridge.KernelRidge.fit(features, labels)
+    _, scores = next(fitted._solved(features, labels))
+    kernel, sizes = fitted._kernel(features).numpy(), labels.bincount().double()
+    for photo in (0, 16):
+        rest = np.delete(np.arange(17), photo)
+        oracle = ReferenceRidge(alpha=ridge._PENALTIES[0], kernel="precomputed")
+        oracle.fit(kernel[np.ix_(rest, rest)], np.eye(3)[labels[rest]], (sizes.mean() / sizes)[labels[rest]].numpy())
+        np.testing.assert_allclose(scores[photo], oracle.predict(kernel[None, photo, rest])[0], atol=1e-4)
+
+
+@pytest.mark.parametrize("landmarks", [2000, 100])
+def test_the_identifier_does_better_than_logistic_regression_on_rare_classes(landmarks, monkeypatch):
+    monkeypatch.setattr(ridge, "_LANDMARKS", landmarks)
+    features, labels, query, truth = task([60] * 6 + [4, 3, 1], width=64, queries=900)
+    rare = truth >= 6
+    ours = ridge.KernelRidge.fit(features, labels)[0](query).argmax(dim=1) == truth
+    plain = logits(Logistic(), features, labels, query).argmax(dim=1) == truth
+    assert ours[rare].float().mean() > plain[rare].float().mean() + 0.1
+    assert ours[~rare].float().mean() > plain[~rare].float().mean() - 0.05
+
+
+def test_held_out_accuracy_is_at_chance_on_noise():
+    torch.manual_seed(0)
+    _, held_out = ridge.KernelRidge.fit(torch.randn(200, 64), torch.arange(100).repeat(2))
+    assert (held_out.logits.argmax(dim=1) == held_out.labels).float().mean() < 0.06
+
+
+def test_the_scale_that_made_the_labels_is_found():
+    torch.manual_seed(0)
+    scores = torch.randn(20000, 5)
+    labels = torch.multinomial((3 * scores).softmax(dim=1), 1)[:, 0]
+    assert fit_scale(scores, labels) == pytest.approx(3, rel=0.05)
+    stated, answers = (3 * scores).softmax(dim=1).max(dim=1)
+    assert calibration_error(stated, answers == labels) < 0.02 < calibration_error(stated.sqrt(), answers == labels)
+
+
+def test_a_few_right_answers_do_not_claim_certainty():
+    scores = torch.eye(2).repeat(2, 1)
+    assert (scores * fit_scale(scores, scores.argmax(dim=1))).softmax(dim=1).max().item() == pytest.approx(
+        5 / 6, abs=0.01
+    )
