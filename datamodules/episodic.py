@@ -15,7 +15,7 @@ from datamodules.parallel import progress
 from datamodules.steps import StepDataModule
 from datamodules.store import Store
 
-_CACHED_PER_CLASS = 300
+_CACHED_PER_CLASS, _TURNS = 100, 3
 
 
 class EpisodicDataModule(StepDataModule):
@@ -41,9 +41,7 @@ class EpisodicDataModule(StepDataModule):
     def batch(self, step: int) -> Episodes[Tensor]:
         rng = generator(self.seed, "train", step, rank_and_world()[0])
         if self.encoder:
-            if self._embeddings is None:
-                self._embeddings = self._embed_training_images(self.encoder)
-            return gather(self._embeddings, self._draw(rng, self.sizes.clip(max=_CACHED_PER_CLASS)))
+            return self._embedded(rng, self.encoder)
         support, support_labels, query, query_labels = self._draw(rng, self.sizes)
         indices = np.hstack([support, query])
         images = self.augment(self.train[indices.ravel()], rng).unflatten(0, indices.shape)
@@ -59,21 +57,34 @@ class EpisodicDataModule(StepDataModule):
         shape = Shape(int(way), int(shot), int(rng.choice([query] * 3 + [15, 5, 1])))
         kinds = [shape, *(replace(shape, balance="dirichlet", concentration=each) for each in (2.0, 0.3))]
         kinds.append(replace(shape, balance="one_class"))
-        counts = rng.multinomial(self.batch_size, [0.42, 0.42, 0.08, 0.08])
+        counts = rng.multinomial(self.batch_size, [0.44, 0.48, 0.04, 0.04])
         parts = [draw(rng, sizes, kind, count) for kind, count in zip(kinds, counts, strict=True) if count]
         support, support_labels, queries, query_labels = map(np.concatenate, zip(*parts, strict=True))
         kept = rng.integers(1, shape.way + 1) if shape.query == 1 else None
         return Episodes(support, support_labels, queries[:, :kept], query_labels[:, :kept])
 
+    def _embedded(self, rng: np.random.Generator, encoder: Embed) -> Episodes[Tensor]:
+        """Each class of an episode is upright, on its side or upside down.
+
+        The encoder knows the upright training classes far too well. Turned, they are as hard as novel classes.
+        """
+        if self._embeddings is None:
+            self._embeddings = self._embed_training_images(encoder)
+        sizes = self.sizes.clip(max=_CACHED_PER_CLASS)
+        support, support_labels, query, query_labels = self._draw(rng, sizes)
+        offsets = sizes.sum() * rng.integers(_TURNS, size=support.shape)
+        support, query = (
+            support + np.take_along_axis(offsets, support_labels, 1),
+            query + np.take_along_axis(offsets, query_labels, 1),
+        )
+        return gather(self._embeddings, Episodes(support, support_labels, query, query_labels))
+
     @torch.no_grad()
     def _embed_training_images(self, encoder: Embed) -> Tensor:
-        """One augmented view of each: clean training images are far easier than the novel classes will be."""
+        """Some augmented images of every class, then the same after each quarter turn."""
         rng = generator(self.seed, "views")
-        starts = self.sizes.cumsum() - self.sizes
-        chosen = np.concatenate(
-            [start + rng.permutation(size)[:_CACHED_PER_CLASS] for start, size in zip(starts, self.sizes, strict=True)]
-        )
+        spans = zip(self.sizes.cumsum() - self.sizes, self.sizes, strict=True)
+        chosen = np.concatenate([start + rng.permutation(size)[:_CACHED_PER_CLASS] for start, size in spans])
         parts = np.array_split(chosen, -(-len(chosen) // at_a_time(self.train.device, 32 * self.train.size**2)))
-        return torch.cat(
-            [encoder(self.augment(self.train[part], rng)) for part in progress("Embedding", parts, leave=False)]
-        )
+        work = progress("Embedding", [(turn, part) for turn in range(_TURNS) for part in parts], leave=False)
+        return torch.cat([encoder(self.augment(self.train[part], rng).rot90(turn, (2, 3))) for turn, part in work])

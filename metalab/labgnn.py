@@ -100,6 +100,10 @@ class LabGNN(nn.Module):
         super().__init__()
         self.centre_on_classes, self.centre_on_queries = _learned(0.3), _learned(0.3)
         self.log_temperature, self.colour_weight = _learned(math.log(4)), _learned(1.0)
+        self.log_company, self.direct_weights = (
+            _learned(0.0),
+            nn.ParameterList(_learned(each) for each in (2.0, 2.0, 8.0, 8.0)),
+        )
         self.generations = nn.ModuleList(MessagePassing(embedding) for _ in range(generations))
 
     def forward(self, support: Tensor, members: Tensor, query: Tensor) -> Iterator[Generation]:
@@ -121,6 +125,11 @@ class LabGNN(nn.Module):
         belief = (light_edges[..., :ways] + colour_edges[..., :ways]).softmax(dim=-1)
         identity = torch.eye(ways, device=query.device).expand(episodes, -1, -1)
 
+        # A query without company has nothing to gain from a graph, and is judged by its distances to the classes.
+        weighted = (classes.flatten(2, 3) * torch.stack([*self.direct_weights])[:, None]).flatten(2)
+        direct = query.flatten(2) @ weighted.mT - (weighted * classes.flatten(2)).sum(dim=-1)[:, None] / 2
+        company = (query.shape[1] - 1) / (query.shape[1] - 1 + self.log_company.exp())
+
         step: Any
         for step in self.generations:
             light_edges = step.light_similarity(light, light_edges, belief, shots)
@@ -128,5 +137,5 @@ class LabGNN(nn.Module):
             colour_edges = step.color_similarity(colour, colour_edges, belief, shots)
             light, belief = step.light_gradient(light, colour_edges, light_edges, light_supports)
             light_scores, colour_scores = light_edges[..., :ways], colour_edges[..., :ways]
-            logits = light_scores + self.colour_weight * colour_scores
+            logits = direct.lerp(light_scores + self.colour_weight * colour_scores, company)
             yield Generation(logits, light_scores, colour_scores, light_edges, colour_edges, light, identity)

@@ -1,0 +1,205 @@
+"""Each job, as MetaLab does it and as a peer does. A slow peer does fewer units, since its cost a unit is constant."""
+
+import copy
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, Dataset
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+
+from benchmarks.inputs import labelled_features, labelled_images, photo_folder
+from benchmarks.timing import CORES, Race, Side
+from datamodules.augment import Augment
+from datamodules.episodes import Sampler, Shape
+from datamodules.episodic import EpisodicDataModule
+from datamodules.evaluation import Trial, accuracies, gather
+from datamodules.hardware import Hardware
+from datamodules.sources.own import read_folder
+from datamodules.sources.torch_dataset import read_dataset
+from datamodules.store import Store
+from fsl_baselines.classifiers.logistic import Logistic
+from fsl_baselines.classifiers.prototype import Prototype
+from metalab.labnet import LabNet
+from metalab.models import PaperMetaLab
+from metalab.training.stages import EpisodicTraining
+
+AUGMENT = Augment(shift=4, flip=True, brightness=0.1, contrast=0.1, saturation=0.1)
+COUNTS = {str(label): 600 for label in range(20)}
+
+
+class _Transformed(Dataset[tuple[Tensor, int]]):
+    """Images already decoded in memory, which is the peers' best case."""
+
+    def __init__(self, items: list[tuple[Any, int]], transform: Any) -> None:
+        self.items, self.transform = items, transform
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, index: int) -> tuple[Tensor, int]:
+        return self.transform(self.items[index][0]), self.items[index][1]
+
+    def get_labels(self) -> list[int]:
+        return [label for _, label in self.items]
+
+
+def training_episodes(hardware: Hardware, _: Path) -> Race:
+    """Augmented training episodes, 32 px"""
+    from learn2learn import data as l2l
+
+    items = labelled_images(20, 100, 32)
+    ours = EpisodicDataModule(
+        {"train": Store(read_dataset(items), 32).to(hardware.device)}, Shape(), batch=8, steps=50, augment=AUGMENT
+    )
+    steps = [
+        transforms.RandomCrop(32, 4),
+        transforms.RandomHorizontalFlip(),
+        transforms.ColorJitter(0.1, 0.1, 0.1),
+        transforms.ToTensor(),
+    ]
+    dataset = l2l.MetaDataset(_Transformed(items, transforms.Compose(steps)))
+    chain = [
+        l2l.transforms.FusedNWaysKShots(dataset, 5, 16),
+        l2l.transforms.LoadData(dataset),
+        l2l.transforms.RemapLabels(dataset),
+    ]
+    tasks = l2l.Taskset(dataset, chain, num_tasks=20000)
+
+    def peer() -> None:
+        for _ in DataLoader(torch.utils.data.Subset(tasks, range(160)), 8, num_workers=CORES):
+            pass
+
+    def own() -> None:
+        for step in range(50):
+            ours.batch(step)
+
+    return Race("episodes", "learn2learn Taskset, a worker a core", Side(own, 400), Side(peer, 160))
+
+
+def _easyfsl(dataset: Any, backbone: nn.Module, episodes: int, hardware: Hardware) -> Side:
+    from easyfsl.methods import PrototypicalNetworks
+    from easyfsl.samplers import TaskSampler
+    from easyfsl.utils import evaluate
+
+    with mock.patch("torch.utils.data.Sampler.__init__", return_value=None):  # it passes an argument that torch dropped
+        sampler = TaskSampler(dataset, n_way=5, n_shot=1, n_query=15, n_tasks=episodes)
+    loader = DataLoader(dataset, batch_sampler=sampler, collate_fn=sampler.episodic_collate_fn)
+    model = PrototypicalNetworks(backbone).to(hardware.device)
+    return Side(lambda: evaluate(model, loader, hardware.device.type, use_tqdm=False), episodes)
+
+
+def prototypes_from_images(hardware: Hardware, _: Path) -> Race:
+    """2,000 prototype episodes from images, LabNet at 32 px"""
+    items, backbone = (
+        labelled_images(20, 600, 32),
+        nn.Sequential(LabNet.pooled(96, 128), nn.Flatten()).eval().to(hardware.device),
+    )
+    trial = Trial(Store(read_dataset(items), 32).to(hardware.device), Shape(), 2000)
+
+    def own() -> None:
+        with hardware.autocast():
+            trial.run(backbone, Prototype())
+
+    return Race(
+        "episodes",
+        "EasyFSL",
+        Side(own, 2000),
+        _easyfsl(_Transformed(items, transforms.ToTensor()), backbone, 50, hardware),
+    )
+
+
+def prototypes_from_features(hardware: Hardware, _: Path) -> Race:
+    """2,000 prototype episodes from 512 cached features"""
+    from easyfsl.datasets import FeaturesDataset
+
+    features, labels = labelled_features()
+    resident = features.to(hardware.device)
+    ours = Side(lambda: accuracies(Prototype(), resident, Sampler(COUNTS, Shape(), 0, "test"), 2000), 2000)
+    dataset = FeaturesDataset(labels.tolist(), features, list(COUNTS))
+    return Race("episodes", "EasyFSL FeaturesDataset", ours, _easyfsl(dataset, nn.Identity(), 2000, hardware))
+
+
+def logistic(hardware: Hardware, _: Path) -> Race:
+    """Logistic regression, 5-way 5-shot, 512 cached features"""
+    from sklearn.linear_model import LogisticRegression
+
+    features, sampler = labelled_features()[0], Sampler(COUNTS, Shape(shot=5), 0, "test")
+    resident = features.to(hardware.device)
+    drawn = [each.numpy() for each in gather(features, sampler[:200])]
+
+    def peer() -> None:
+        for support, labels, query, _ in zip(*drawn, strict=True):
+            LogisticRegression().fit(support, labels).predict(query)
+
+    return Race(
+        "episodes",
+        "scikit-learn loop",
+        Side(lambda: accuracies(Logistic(), resident, sampler, 4000), 4000),
+        Side(peer, 200),
+    )
+
+
+class _AllPairs(nn.Module):
+    def forward(self, function: nn.Module, nodes: Tensor) -> Tensor:
+        return function((nodes[:, :, None] - nodes[:, None]).abs()).squeeze(-1)
+
+
+def paper_step(hardware: Hardware, _: Path) -> Race:
+    """`metalab_paper` training step, 12 generations: 2 episodes at 32 px on a CPU, 8 at 84 px on a GPU"""
+    size, batch = (84, 8) if hardware.device.type == "cuda" else (32, 2)
+    store = Store(read_dataset(labelled_images(20, 20, size)), size).to(hardware.device)
+    data = EpisodicDataModule({"train": store}, Shape(), batch=batch, steps=1, augment=AUGMENT)
+    fast = PaperMetaLab(5, 1, 15, size).to(hardware.device)
+    plain = copy.deepcopy(fast)
+    plain.graph.pairs = _AllPairs()
+
+    def side(network: PaperMetaLab, mode: Hardware) -> Side:
+        stage = EpisodicTraining(
+            network, {"frozen": False, "rate": 1e-3, "scalar_rate": None, "clip": None, "decay": 1e-6}, 0
+        )
+        optimizer = stage.make_optimizer()
+
+        def step() -> None:
+            with mode.autocast():
+                loss = stage.training_step(data.batch(stage.step))["loss"]
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+
+        step()  # kernels are chosen in the first
+        return Side(step, 1)
+
+    return Race(
+        "steps",
+        "the same in fp32 with all pairs",
+        side(fast, hardware),
+        side(plain, Hardware(hardware.device, "32-true")),
+    )
+
+
+def packing(_: Hardware, scratch: Path) -> Race:
+    """Packing 12-megapixel JPEGs to 84 px"""
+    root = photo_folder(scratch / "large", 4, 10, (4000, 3000))
+    dataset = ImageFolder(
+        root, transforms.Compose([transforms.Resize(84), transforms.CenterCrop(84), transforms.PILToTensor()])
+    )
+
+    def own() -> None:
+        with mock.patch.dict(os.environ, METALAB_CACHE=tempfile.mkdtemp(dir=scratch)):
+            Store(read_folder(root)["all"], 84)
+
+    return Race(
+        "photos",
+        "ImageFolder, a worker a core",
+        Side(own, 40),
+        Side(lambda: list(DataLoader(dataset, 2, num_workers=CORES)), 40),
+    )
+
+
+RACES = (training_episodes, prototypes_from_images, prototypes_from_features, logistic, paper_step, packing)

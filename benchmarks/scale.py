@@ -1,0 +1,50 @@
+"""`python -m benchmarks.scale`: packing and training on ten times CIFAR, in tiered-ImageNet's layout."""
+
+import io
+import pickle
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from benchmarks.commands import measure
+from datamodules.outputs import table
+from datamodules.sources.demo import Shells
+from datamodules.sources.standard import Standard
+
+_EACH = 987  # images a class
+
+
+def main() -> None:
+    shells = Shells(32)
+    encoded = []
+    for index in range(_EACH):
+        Image.fromarray(shells[index]).save(file := io.BytesIO(), "PNG")
+        encoded.append(file.getvalue())
+    with tempfile.TemporaryDirectory() as scratch:
+        for split, classes in Standard.named("tiered_imagenet").sizes.items():
+            labels = np.repeat(np.arange(classes), _EACH)
+            images = [np.frombuffer(each, np.uint8) for each in encoded * classes]
+            for name, content in (("images_png", images), ("labels", {"label_specific": labels})):
+                with Path(scratch, f"{split}_{name}.pkl").open("wb") as output:
+                    pickle.dump(content, output)
+        # A narrow network, so that the figures are those of the data.
+        settings = (
+            "data=tiered_imagenet data.root=. data.image_size=32 model.hidden=4 model.mirror=false episodic.steps=0"
+        )
+        command = [
+            "-m",
+            "metalab",
+            "train",
+            *settings.split(),
+            "pretrain.steps=200",
+            "pretrain.validations=1",
+            "episodes=100",
+        ]
+        rows = [[name, *measure(command, Path(scratch))] for name in ("first run, which packs", "second run")]
+    print(table(["600,096 images", "seconds", "peak GiB", "exit code"], rows))
+
+
+if __name__ == "__main__":
+    main()
