@@ -5,7 +5,7 @@ import torch
 from making import make_classes, refusal, results, rows, run
 from PIL import Image
 
-from fsl_baselines.backbones import pretrained, restore_timm
+from fsl_baselines.backbones import Backbone, pretrained, restore_timm
 from fsl_baselines.identifier import Identifier
 
 
@@ -40,11 +40,18 @@ def test_a_class_of_one_photo_and_a_name_like_a_formula(model, uneven, tmp_path)
     assert Identifier.load(model).predict(uneven / "=1+1/0.png")[0].label == "=1+1"
 
 
-def test_a_photo_like_no_class_is_flagged_and_still_gets_a_label(model, tmp_path):
-    Image.new("RGB", (50, 50), "blue").save(tmp_path / "sky.png")
-    (row,) = predictions(model, tmp_path / "sky.png", tmp_path)
-    assert row["unknown"] == "true"
-    assert row["label"]
+def test_a_photo_like_no_class_is_flagged_and_still_gets_a_label(tmp_path):
+    def save(name, colour):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("RGB", (8, 8), colour).save(tmp_path / name)
+
+    for shade in range(0, 80, 20):
+        save(f"photos/red/{shade}.png", (200, shade, 0))
+        save(f"photos/green/{shade}.png", (shade, 200, 0))
+    save("new/1.png", (200, 30, 0))
+    save("new/2.png", (60, 0, 200))
+    answers = Identifier.fit(tmp_path / "photos", Backbone(torch.nn.Flatten(), 8, {})).predict(tmp_path / "new")
+    assert [(each.label, each.unknown) for each in answers] == [("red", False), ("red", True)]
 
 
 @pytest.mark.parametrize("kind", ["identifier", "run"])
