@@ -24,7 +24,7 @@ from fsl_baselines.references import References
 from fsl_baselines.ridge import KernelRidge
 
 
-def main(root: str, splits: int = 20, seed: int = 0) -> None:
+def main(root: str, splits: int = 50, seed: int = 0) -> None:
     tune_process()
     classes, backbone = pooled(read_folder(root)), pretrained(DEFAULT)
     features, labels = extract(backbone, flatten(classes), Hardware.choose()).cpu(), labels_of(classes)

@@ -150,14 +150,19 @@ class _AllPairs(nn.Module):
         return function((nodes[:, :, None] - nodes[:, None]).abs()).squeeze(-1)
 
 
+def _paper_pair(size: int, hardware: Hardware) -> tuple[PaperMetaLab, PaperMetaLab]:
+    fast = PaperMetaLab(5, 1, 15, size).to(hardware.device)
+    plain = copy.deepcopy(fast)
+    plain.graph.pairs = _AllPairs()
+    return fast, plain
+
+
 def paper_step(hardware: Hardware, _: Path) -> Race:
     """`metalab_paper` training step, 12 generations: 2 episodes at 32 px on a CPU, 8 at 84 px on a GPU"""
     size, batch = (84, 8) if hardware.device.type == "cuda" else (32, 2)
     store = Store(read_dataset(labelled_images(20, 20, size)), size).to(hardware.device)
     data = EpisodicDataModule({"train": store}, Shape(), batch=batch, steps=1, augment=AUGMENT)
-    fast = PaperMetaLab(5, 1, 15, size).to(hardware.device)
-    plain = copy.deepcopy(fast)
-    plain.graph.pairs = _AllPairs()
+    fast, plain = _paper_pair(size, hardware)
 
     def side(network: PaperMetaLab, mode: Hardware) -> Side:
         stage = EpisodicTraining(
@@ -183,6 +188,25 @@ def paper_step(hardware: Hardware, _: Path) -> Race:
     )
 
 
+def paper_evaluation(hardware: Hardware, _: Path) -> Race:
+    """`metalab_paper` evaluation: 100 episodes of 400 images on a CPU, 20,000 of 12,000 at 84 px on a GPU"""
+    size, each, episodes = (84, 600, 20000) if hardware.device.type == "cuda" else (32, 20, 100)
+    trial = Trial(Store(read_dataset(labelled_images(20, each, size)), size).to(hardware.device), Shape(), episodes)
+    fast, plain = (network.eval() for network in _paper_pair(size, hardware))
+
+    def own() -> None:
+        with hardware.autocast():
+            trial.run(fast.embed, fast.classify)
+
+    @torch.no_grad()
+    def peer() -> None:
+        for support, labels, query, _ in zip(*trial.sampler[:12], strict=True):
+            first, rest = (plain.embed(trial.store[indices])[None] for indices in (support, query))
+            plain.classify(first, torch.tensor(labels[None], device=hardware.device), rest)
+
+    return Race("episodes", "the same in fp32 with all pairs, from images", Side(own, episodes), Side(peer, 12))
+
+
 def packing(_: Hardware, scratch: Path) -> Race:
     """Packing 12-megapixel JPEGs to 84 px"""
     root = photo_folder(scratch / "large", 4, 10, (4000, 3000))
@@ -202,4 +226,12 @@ def packing(_: Hardware, scratch: Path) -> Race:
     )
 
 
-RACES = (training_episodes, prototypes_from_images, prototypes_from_features, logistic, paper_step, packing)
+RACES = (
+    training_episodes,
+    prototypes_from_images,
+    prototypes_from_features,
+    logistic,
+    paper_step,
+    paper_evaluation,
+    packing,
+)

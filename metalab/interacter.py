@@ -1,20 +1,26 @@
 """The paper's "interacter": a stack of 1x1 convolutions, which is a perceptron on each node or pair."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 
 class Interacter(nn.Module):
-    def __init__(self, *widths: int, output: int | None = None, norm: bool = False, dropout: float = 0.0) -> None:
-        """Activated layers through `widths`, the first being the input's, then a plain layer to `output`, if given."""
+    def __init__(
+        self, *widths: int, output: int | None = None, norm: bool = False, dropout: Sequence[float] = ()
+    ) -> None:
+        """Activated layers through `widths`, the first being the input's, then a plain layer to `output`, if given.
+
+        `dropout` has a rate for each activated layer, and drops a channel for a whole episode.
+        """
         super().__init__()
-        self.layers = nn.Sequential()
+        self.layers, self.dropout = nn.Sequential(), dropout
         for inputs, outputs in pairwise(widths):
             self.layers.append(nn.Linear(inputs, outputs, bias=not norm))
             self.layers.extend([nn.BatchNorm1d(outputs)] if norm else [])
             self.layers.append(nn.LeakyReLU(inplace=True))
-            self.layers.extend([nn.Dropout(dropout)] if dropout else [])
         self.layers.extend([nn.Linear(widths[-1], output)] if output else [])
 
     def silenced(self) -> "Interacter":
@@ -24,5 +30,11 @@ class Interacter(nn.Module):
         return self
 
     def forward(self, inputs: Tensor) -> Tensor:
-        outputs: Tensor = self.layers(inputs.flatten(0, -2))
-        return outputs.unflatten(0, inputs.shape[:-1])
+        """[E, ..., width] to [E, ..., width]."""
+        rows, rates = inputs.flatten(0, -2), iter(self.dropout if self.training else ())
+        for layer in self.layers:
+            rows = layer(rows)
+            if isinstance(layer, nn.LeakyReLU) and (rate := next(rates, 0)):
+                kept = F.dropout(rows.new_ones(len(inputs), 1, rows.shape[1]), rate)
+                rows = (rows.unflatten(0, (len(inputs), -1)) * kept).flatten(0, 1)
+        return rows.unflatten(0, inputs.shape[:-1])

@@ -11,6 +11,8 @@ from metalab.generation import Generation
 from metalab.interacter import Interacter
 from metalab.labnet import COLOUR, LAST, LIGHT, PENULTIMATE
 
+_DROPOUT = 0.1  # everywhere but in the last generation
+
 
 class Pairs(nn.Module):
     """Runs a function on |v_i - v_j| for all pairs of nodes. That is symmetric, so half of them are enough."""
@@ -37,9 +39,9 @@ class Pairs(nn.Module):
 class PaperSimilarity(nn.Module):
     """Light or colour similarity (Eq. 6, 7, 9): a learned gate on each previous edge."""
 
-    def __init__(self, features: int, width: int) -> None:
+    def __init__(self, features: int, width: int, dropout: float = _DROPOUT) -> None:
         super().__init__()
-        self.interacter = Interacter(features, 2 * width, width, output=1, norm=True, dropout=0.1)
+        self.interacter = Interacter(features, 2 * width, width, output=1, norm=True, dropout=(dropout, dropout))
 
     def forward(self, nodes: Tensor, previous: Tensor, pairs: Pairs) -> Tensor:
         identity = torch.eye(nodes.shape[1], device=nodes.device)
@@ -53,7 +55,7 @@ class PaperColorLayering(nn.Module):
 
     def __init__(self, features: int, nodes: int) -> None:
         super().__init__()
-        self.interacter = Interacter(nodes + features, nodes)
+        self.interacter = Interacter(nodes + features, features)
 
     def forward(self, colour: Tensor, light_edges: Tensor) -> Tensor:
         return self.interacter(torch.cat([light_edges, colour], dim=-1))
@@ -62,9 +64,9 @@ class PaperColorLayering(nn.Module):
 class PaperLightGradient(nn.Module):
     """Eq. 10: each light node with the mean of the others, weighted by colour edges."""
 
-    def __init__(self, features: int) -> None:
+    def __init__(self, features: int, dropout: float) -> None:
         super().__init__()
-        self.interacter = Interacter(2 * features, 2 * features, features, norm=True, dropout=0.1)
+        self.interacter = Interacter(2 * features, 2 * features, features, norm=True, dropout=(0, dropout))
 
     def forward(self, light: Tensor, colour_edges: Tensor) -> Tensor:
         others = F.normalize(colour_edges * (1 - torch.eye(light.shape[1], device=light.device)), p=1, dim=-1)
@@ -72,14 +74,14 @@ class PaperLightGradient(nn.Module):
 
 
 class PaperMessagePassing(nn.Module):
-    """The weights of one generation. After the first, a colour node has one number for each node of the graph."""
+    """The weights of one generation."""
 
-    def __init__(self, embedding: int, nodes: int, first: bool) -> None:
+    def __init__(self, embedding: int, nodes: int, dropout: float) -> None:
         super().__init__()
-        self.light_similarity = PaperSimilarity(embedding, embedding)
-        self.color_layering = PaperColorLayering(embedding if first else nodes, nodes)
-        self.color_similarity = PaperSimilarity(nodes, nodes)
-        self.light_gradient = PaperLightGradient(embedding)
+        self.light_similarity = PaperSimilarity(embedding, embedding, dropout)
+        self.color_layering = PaperColorLayering(embedding, nodes)
+        self.color_similarity = PaperSimilarity(embedding, nodes, dropout)
+        self.light_gradient = PaperLightGradient(embedding, dropout)
 
 
 class PaperLabGNN(nn.Module):
@@ -91,7 +93,7 @@ class PaperLabGNN(nn.Module):
             PaperSimilarity(embedding, embedding),
         )
         self.generations = nn.ModuleList(
-            PaperMessagePassing(embedding, nodes, turn == 0) for turn in range(generations)
+            PaperMessagePassing(embedding, nodes, dropout) for dropout in [*[_DROPOUT] * (generations - 1), 0]
         )
 
     def forward(self, support: Tensor, members: Tensor, query: Tensor) -> Iterator[Generation]:

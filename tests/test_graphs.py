@@ -61,8 +61,13 @@ def test_equation_13_counts_the_first_three_generations_and_the_last():
 @pytest.mark.parametrize("training", [False, True])
 def test_half_the_pairs_give_what_all_pairs_give(training):
     torch.manual_seed(0)
-    function, nodes = Interacter(8, 16, 8, output=1, norm=True).train(training), torch.randn(2, 10, 8)
+    function, nodes = (
+        Interacter(8, 16, 8, output=1, norm=True, dropout=(0.3, 0.3)).train(training),
+        torch.randn(2, 10, 8),
+    )
+    torch.manual_seed(1)
     plain = function((nodes[:, :, None] - nodes[:, None]).abs()).squeeze(-1)
+    torch.manual_seed(1)
     torch.testing.assert_close(Pairs(10)(function, nodes), plain, atol=1e-4, rtol=1e-4)
 
 
