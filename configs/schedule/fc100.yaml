@@ -1,4 +1,4 @@
 # @package _global_
 pretrain:
-  steps: {cpu: 3600, gpu: 30000}
+  steps: {cpu: 1800, gpu: 30000}
 augment: {shift: 4}
