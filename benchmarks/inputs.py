@@ -1,11 +1,9 @@
-"""Generated inputs, so that the benchmarks need no dataset."""
+"""Generated inputs. No torch is imported here, because a child process starts with its parent's peak memory."""
 
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image
-from torch import Tensor
 
 from datamodules.sources.demo import Shells
 
@@ -16,13 +14,6 @@ def labelled_images(classes: int, each: int, size: int) -> list[tuple[Image.Imag
         (Image.fromarray(rng.integers(256, size=(size, size, 3), dtype=np.uint8)), index // each)
         for index in range(classes * each)
     ]
-
-
-def labelled_features(classes: int = 20, each: int = 600, width: int = 512) -> tuple[Tensor, Tensor]:
-    """Non-negative and overlapping, as a ResNet's pooled features are."""
-    torch.manual_seed(0)
-    labels = torch.arange(classes).repeat_interleave(each)
-    return (0.4 * torch.randn(classes, width)[labels] + torch.randn(len(labels), width)).relu(), labels
 
 
 def photo_folder(root: Path, classes: int, each: int, size: tuple[int, int]) -> Path:

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
-from benchmarks.inputs import labelled_features, labelled_images, photo_folder
+from benchmarks.inputs import labelled_images, photo_folder
 from benchmarks.timing import CORES, Race, Side
 from datamodules.augment import Augment
 from datamodules.episodes import Sampler, Shape
@@ -47,6 +47,13 @@ class _Transformed(Dataset[tuple[Tensor, int]]):
 
     def get_labels(self) -> list[int]:
         return [label for _, label in self.items]
+
+
+def labelled_features(classes: int = 20, each: int = 600, width: int = 512) -> tuple[Tensor, Tensor]:
+    """Non-negative and overlapping, as a ResNet's pooled features are."""
+    torch.manual_seed(0)
+    labels = torch.arange(classes).repeat_interleave(each)
+    return (0.4 * torch.randn(classes, width)[labels] + torch.randn(len(labels), width)).relu(), labels
 
 
 def training_episodes(hardware: Hardware, _: Path) -> Race:

@@ -3,6 +3,7 @@
 import io
 import pickle
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -14,34 +15,31 @@ from datamodules.sources.demo import Shells
 from datamodules.sources.standard import Standard
 
 _EACH = 987  # images a class
+# A narrow network, so that the figures are those of the data.
+_SETTINGS = (
+    "data=tiered_imagenet data.root=. data.image_size=32 model.hidden=4 model.mirror=false "
+    "pretrain.steps=200 pretrain.validations=1 episodic.steps=0 episodes=100"
+)
 
 
-def main() -> None:
-    shells = Shells(32)
-    encoded = []
+def write_archives(folder: Path) -> None:
+    shells, encoded = Shells(32), []
     for index in range(_EACH):
         Image.fromarray(shells[index]).save(file := io.BytesIO(), "PNG")
         encoded.append(file.getvalue())
+    for split, classes in Standard.named("tiered_imagenet").sizes.items():
+        labels = np.repeat(np.arange(classes), _EACH)
+        images = [np.frombuffer(each, np.uint8) for each in encoded * classes]
+        for name, content in (("images_png", images), ("labels", {"label_specific": labels})):
+            with (folder / f"{split}_{name}.pkl").open("wb") as output:
+                pickle.dump(content, output)
+
+
+def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        for split, classes in Standard.named("tiered_imagenet").sizes.items():
-            labels = np.repeat(np.arange(classes), _EACH)
-            images = [np.frombuffer(each, np.uint8) for each in encoded * classes]
-            for name, content in (("images_png", images), ("labels", {"label_specific": labels})):
-                with Path(scratch, f"{split}_{name}.pkl").open("wb") as output:
-                    pickle.dump(content, output)
-        # A narrow network, so that the figures are those of the data.
-        settings = (
-            "data=tiered_imagenet data.root=. data.image_size=32 model.hidden=4 model.mirror=false episodic.steps=0"
-        )
-        command = [
-            "-m",
-            "metalab",
-            "train",
-            *settings.split(),
-            "pretrain.steps=200",
-            "pretrain.validations=1",
-            "episodes=100",
-        ]
+        with ProcessPoolExecutor(1) as apart:  # or its memory would count in the commands' peak
+            apart.submit(write_archives, Path(scratch)).result()
+        command = ["-m", "metalab", "train", *_SETTINGS.split()]
         rows = [[name, *measure(command, Path(scratch))] for name in ("first run, which packs", "second run")]
     print(table(["600,096 images", "seconds", "peak GiB", "exit code"], rows))
 

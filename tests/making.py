@@ -20,12 +20,13 @@ TINY = [*BRIEF, *SMALL, "pretrain.steps=10", "pretrain.batch=16", "pretrain.vali
 
 
 def make_classes(root, sizes, first=0, skip=0):
-    """A folder of close-ups of generated shells for each name; `skip` starts at a later specimen."""
+    """A folder of tinted close-ups of shells for each name; `skip` starts at a later specimen."""
     shells = Shells(64)
     for species, (name, count) in enumerate(sizes.items(), first):
         (root / name).mkdir(parents=True, exist_ok=True)
         for specimen in range(skip, skip + count):
-            Image.fromarray(shells[60 * species + specimen][20:44, 20:44]).save(root / name / f"{specimen}.png")
+            tinted = shells[60 * species + specimen][20:44, 20:44] * np.random.default_rng(species).uniform(0.2, 1, 3)
+            Image.fromarray(tinted.astype(np.uint8)).save(root / name / f"{specimen}.png")
     return root
 
 

@@ -23,21 +23,23 @@ class Shells:
         specimen = np.random.default_rng([1, index])
 
         # The shell's own coordinates: `along` from apex to base, `across` from side to side.
-        angle, scale = specimen.uniform(-0.6, 0.6), specimen.uniform(0.8, 1.05)
+        angle, scale = specimen.uniform(-0.8, 0.8), specimen.uniform(0.8, 1.05)
         x, y = (axis - specimen.uniform(-0.15, 0.15) for axis in (self.x, self.y))
         along = (y * np.cos(angle) - x * np.sin(angle)) / scale
         across = (x * np.cos(angle) + y * np.sin(angle)) / scale
-        width, taper = species.uniform(0.5, 0.8), species.uniform(-0.5, 0.5)
+        width, taper = species.uniform((0.55, -0.3), (0.75, 0.3)) + specimen.normal(0, (0.05, 0.1))
         radius = np.hypot(along, across / (width * (1 + taper * along.clip(-1, 1))))
 
-        bands, ribs = species.uniform(3, 16, 2) * specimen.uniform(0.93, 1.07)
+        bands, ribs = species.uniform(5, 13, 2) * specimen.uniform(0.8, 1.2, 2)
         phase = specimen.uniform(0, 2 * np.pi, 2)
         band = np.sin(bands * (along + species.uniform(-0.8, 0.8) * np.abs(across)) + phase[0])
         rib = np.sin(ribs * across + phase[1])
-        weights = species.dirichlet([0.5] * 3)
+        weights = 0.75 * species.dirichlet([1] * 3) + 0.25 * specimen.dirichlet([1] * 3)
         pattern = weights[0] * band + weights[1] * rib + 2 * weights[2] * band * rib - species.uniform(-0.4, 0.4)
 
-        ground, ink = species.uniform(0.5, 0.95, 3), species.uniform(0.05, 0.6, 3)
+        # All are of one family: species differ in pigment hardly more than their specimens do.
+        pigments = np.array([[0.85, 0.7, 0.55], [0.45, 0.25, 0.3]]) + species.normal(0, 0.05, (2, 3))
+        ground, ink = pigments + specimen.normal(0, 0.06, (2, 3))
         shell = _blend(ground, ink, 4 * pattern) * (1 - 0.3 * radius[..., None] ** 2)
         ripples = np.sin(specimen.normal(0, 3) * self.x + specimen.normal(0, 3) * self.y + phase[0])
         dark, pale = specimen.uniform(0.05, 0.95, (2, 3))

@@ -50,7 +50,7 @@ def _kernel(features: Tensor) -> Operator:
     # In single precision a singular matrix gets slightly negative eigenvalues, which a small ridge outweighs.
     gram = (features @ features.mT).double()
     gram.diagonal(dim1=1, dim2=2).mul_(1 + 1e-5)
-    return lambda rows: rows @ gram
+    return lambda rows: rows @ gram.mT  # the same matrix, in the layout that multiplies faster
 
 
 def _fit(kernel: Operator, targets: Tensor, weights: Tensor) -> tuple[Tensor, Tensor]:
