@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import LightningDataModule, Trainer
+from lightning.fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
 from torch import Tensor
 
 from datamodules.augment import Augment
@@ -108,4 +109,7 @@ def step_trainer(data: StepDataModule, hardware: Hardware, **options: Any) -> Tr
         "enable_progress_bar": False,
         "enable_model_summary": False,
     }
+    if SLURMEnvironment.detect() and not TorchElasticEnvironment.detect():
+        # Lightning's requeueing would write and resume checkpoints of its own, beside the run's.
+        defaults["plugins"] = [SLURMEnvironment(auto_requeue=False)]
     return Trainer(**defaults | options)

@@ -60,6 +60,7 @@ def run(config: Config) -> int:
         photos,
         network.state_dict(),
     )
+    del splits  # an archive's index of its images can take a gigabyte
     if earlier:
         if earlier.stores != record.stores:
             raise UserError(
