@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 from lightning import LightningDataModule, Trainer
-from lightning.fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
+from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
 from torch import Tensor
 
 from datamodules.augment import Augment
