@@ -13,8 +13,7 @@ from datamodules.hardware import Hardware, tune_process
 from datamodules.interval import score
 from datamodules.outputs import table
 from datamodules.pictures import flatten, labels_of
-from datamodules.sources.folders import pooled
-from datamodules.sources.own import read_folder
+from datamodules.sources.own import read_pooled
 from fsl_baselines.backbones import DEFAULT, pretrained
 from fsl_baselines.calibration import calibration_error
 from fsl_baselines.classifiers.logistic import Logistic
@@ -26,7 +25,7 @@ from fsl_baselines.ridge import KernelRidge
 
 def main(root: str, splits: int = 50, seed: int = 0) -> None:
     tune_process()
-    classes, backbone = pooled(read_folder(root)), pretrained(DEFAULT)
+    classes, backbone = read_pooled(root), pretrained(DEFAULT)
     features, labels = extract(backbone, flatten(classes), Hardware.choose()).cpu(), labels_of(classes)
     truth, protocol = torch.from_numpy(labels), Protocol(most_training=len(labels))
     known = truth.bincount() >= protocol.known_from

@@ -11,8 +11,8 @@ from torch import Tensor
 from datamodules.hardware import Hardware
 from datamodules.pictures import Classes, flatten
 from datamodules.saved import Format
-from datamodules.sources.folders import photos_at, pooled
-from datamodules.sources.own import read_folder
+from datamodules.sources.folders import photos_at
+from datamodules.sources.own import read_pooled
 from fsl_baselines.backbones import DEFAULT, Backbone, pretrained, restore_timm
 from fsl_baselines.features import extract
 from fsl_baselines.references import Answer, References
@@ -32,11 +32,11 @@ class Identifier:
     @classmethod
     def fit(cls, root: str | Path, backbone: Backbone | None = None, hardware: Hardware | None = None) -> "Identifier":
         """From a folder with one sub-folder of photos for each class."""
-        return cls.of(pooled(read_folder(root)), root, backbone or pretrained(DEFAULT), hardware or Hardware.choose())
+        return cls.of(read_pooled(root), root, backbone or pretrained(DEFAULT), hardware or Hardware.choose())
 
     def add(self, root: str | Path, hardware: Hardware | None = None) -> "Identifier":
         """A new identifier that also knows the photos in `root`. The earlier photos are not needed."""
-        return self.of(pooled(read_folder(root)), root, self.backbone, hardware or Hardware.choose(), self.references)
+        return self.of(read_pooled(root), root, self.backbone, hardware or Hardware.choose(), self.references)
 
     @classmethod
     def of(

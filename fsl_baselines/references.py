@@ -12,6 +12,7 @@ from torch import Tensor
 from datamodules.errors import UserError
 from datamodules.hardware import at_a_time
 from datamodules.pictures import Classes, Picture, digests, flatten, labels_of
+from datamodules.sources.folders import name_within
 
 RUNNERS_UP = 2
 _FLAGGED = 0.05  # the share of the classes' own photos that is called unknown
@@ -39,7 +40,7 @@ class References:
     @classmethod
     def of(cls, classes: Classes, root: str | Path, features: Tensor, width: int | None = None) -> "References":
         names, photos = list(classes), flatten(classes)
-        within = [Path(str(photo)).relative_to(Path(root).expanduser()).as_posix() for photo in photos]
+        within = [name_within(root, photo) for photo in photos]
         return cls([names[label] for label in labels_of(classes)], within, digests(photos), features, width)
 
     def __add__(self, newer: "References") -> "References":

@@ -14,6 +14,7 @@ from PIL import Image
 from datamodules.atomic import write_text
 from datamodules.decode import decode_all
 from datamodules.outputs import table, write_csv, write_json
+from datamodules.sources.folders import name_within
 from fsl_baselines.class_figures import ClassFigures
 from fsl_baselines.study import GROUPS, Study
 
@@ -85,7 +86,7 @@ def _mistakes(study: Study, root: Path) -> list[dict[str, Any]]:
     return [
         {
             "photo": study.photos[photo],
-            "image": Path(str(study.photos[photo])).relative_to(root).as_posix(),
+            "image": name_within(root, study.photos[photo]),
             "class": study.names[study.labels[photo]],
             "identified_as": study.names[answer],
             "times": times,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -118,6 +119,8 @@ class Study:
                 if classifier:
                     used = np.flatnonzero(np.isin(source, train)) if "augmented" in method.setting else train
                     answers = _answers(classifier, rows[used], row_labels[used], rows[test], seed + number)
+                else:
+                    answers = predicted[method._replace(setting=NORMALISED)][-1]
                 predicted.setdefault(method, []).append(answers)
             ridge, _ = KernelRidge.fit(features[train], row_labels[train], backbone.width)
             predicted.setdefault(IDENTIFIER, []).append(ridge(features[test]).argmax(dim=1))
@@ -134,7 +137,7 @@ class Study:
             group: score((right & mask).sum(dim=1) / mask.sum(dim=1)) for group, mask in zip(GROUPS, masks, strict=True)
         }
 
-    @property
+    @cached_property
     def best(self) -> Method:
         """By the mean of known and rare accuracy."""
         return max(

@@ -64,6 +64,11 @@ def photos_at(path: str | Path) -> list[Picture]:
     return photos
 
 
+def name_within(root: str | Path, photo: Picture) -> str:
+    """The photo's path from the folder that it was read from."""
+    return Path(str(photo)).relative_to(Path(root).expanduser()).as_posix()
+
+
 def read_classes(folder: Path) -> Classes:
     return {child.name: photos_in(child) for child in subfolders(folder)}
 

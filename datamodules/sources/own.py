@@ -4,7 +4,7 @@ from pathlib import Path
 
 from datamodules.episodes import Shape, generator
 from datamodules.errors import UserError, note, some
-from datamodules.pictures import Splits, without_copies
+from datamodules.pictures import Classes, Splits, without_copies
 from datamodules.sources.folders import SPLIT_NAMES, SUFFIXES, entries, existing, pooled, read_tree, subfolders
 
 _HELD_OUT = 0.2  # of the classes, for validation and again for testing
@@ -30,6 +30,11 @@ def read_folder(root: str | Path | None) -> Splits:
     if empty := [name for name, pictures in classes.items() if not pictures]:
         note(f"Classes with 0 photos are left out: {some(empty, 50)}")
     return {split: {name: classes[name] for name in names if classes[name]} for split, names in found.items()}
+
+
+def read_pooled(root: str | Path | None) -> Classes:
+    """All of `read_folder`'s classes, whatever splits they lie in."""
+    return pooled(read_folder(root))
 
 
 def split_classes(found: Splits, shape: Shape, seed: int) -> Splits:

@@ -15,7 +15,7 @@ from datamodules.store import Store
 from fsl_baselines.classifiers.relation import Relation
 from fsl_baselines.features import extract
 from metalab.checkpoint import NETWORKS, Checkpoint
-from metalab.cli.backbones import open_backbone, run_behind
+from metalab.cli.backbones import of_run, open_backbone, run_behind
 from metalab.cli.launch import output_folder, start
 from metalab.cli.results import report
 from metalab.cli.scoring import Scoring
@@ -76,8 +76,9 @@ def _baseline(config: Config, hardware: Hardware) -> Prepared:
     classify = get_class(options.pop("_target_"))(**options)
     if config["checkpoint"]:
         config["backbone"]["name"] = config["checkpoint"]
-    backbone = open_backbone(config["backbone"])
-    scoring = Scoring.of(config, run_behind(config["backbone"]["name"]), backbone.classes, backbone.photos)
+    checkpoint = run_behind(config["backbone"]["name"])
+    backbone = of_run(checkpoint) if checkpoint else open_backbone(config["backbone"])
+    scoring = Scoring.of(config, checkpoint, backbone.classes, backbone.photos)
     dataset, facts = scoring.dataset, {"model": name, "backbone": config["backbone"]["name"]}
 
     def features(classes: Classes) -> Tensor:

@@ -9,8 +9,7 @@ from scipy.special import betaincinv
 from datamodules.errors import UserError, note, some
 from datamodules.hardware import Hardware
 from datamodules.outputs import table, write_csv, write_json
-from datamodules.sources.folders import pooled
-from datamodules.sources.own import read_folder
+from datamodules.sources.own import read_pooled
 from fsl_baselines.identifier import IDENTIFIER, Identifier
 from fsl_baselines.protocol import Protocol
 from metalab.cli.backbones import backbone_for, open_backbone, restore
@@ -54,7 +53,7 @@ def run(config: Config) -> None:
 
 
 def _new(config: Config, root: str, hardware: Hardware) -> Identifier:
-    classes = pooled(read_folder(root))
+    classes = read_pooled(root)
     backbone = backbone_for(
         config["backbone"], classes, Path(config["output_dir"]), hardware, config["seed"], Protocol()
     )

@@ -10,8 +10,7 @@ from datamodules.decode import UnreadableImages, decode, decode_all
 from datamodules.outputs import table, write_csv
 from datamodules.parallel import parallel_map
 from datamodules.pictures import Classes, flatten
-from datamodules.sources.folders import pooled
-from datamodules.sources.own import read_folder
+from datamodules.sources.own import read_pooled
 from metalab.cli.settings import Config
 
 _SIDE, _COLUMNS, _ROWS, _MARGIN = 96, 10, 100, 44  # of a sheet: pixels a photo, photos a class, classes, pixels
@@ -19,7 +18,7 @@ _SIDE, _COLUMNS, _ROWS, _MARGIN = 96, 10, 100, 44  # of a sheet: pixels a photo,
 
 def run(config: Config) -> int:
     """Exits with 1 if a photo cannot be read."""
-    classes, folder = pooled(read_folder(config.require("data.root"))), Path(config["output_dir"])
+    classes, folder = read_pooled(config.require("data.root")), Path(config["output_dir"])
     problems = {}
     try:
         for _ in decode_all(flatten(classes), _SIDE, "pad", "Checking"):

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from datamodules.sources.folders import pooled
-from datamodules.sources.own import read_folder
+from datamodules.sources.own import read_pooled
 from fsl_baselines.protocol import Protocol
 from fsl_baselines.report import write_report
 from fsl_baselines.study import Study, eligible
@@ -15,7 +14,7 @@ from metalab.cli.settings import Config
 def run(config: Config) -> None:
     root, protocol, seed = Path(config.require("data.root")), Protocol(**config["protocol"]), config["seed"]
     hardware = start(config)
-    classes, left_out = eligible(pooled(read_folder(root)), protocol)
+    classes, left_out = eligible(read_pooled(root), protocol)
     folder = output_folder(config, exclusive=True)
     backbone = backbone_for(config["backbone"], classes, folder, hardware, seed, protocol)
     study = Study.run(classes, backbone, hardware, protocol, config["splits"], seed)

@@ -9,8 +9,8 @@ from datamodules.contract import one_at_a_time
 from datamodules.errors import UserError
 from datamodules.hardware import Hardware
 from datamodules.pictures import Picture, flatten
-from datamodules.sources.folders import photos_at, pooled
-from datamodules.sources.own import read_folder
+from datamodules.sources.folders import photos_at
+from datamodules.sources.own import read_pooled
 from fsl_baselines.calibration import fit_scale
 from fsl_baselines.features import extract
 from fsl_baselines.references import Answer, References
@@ -23,7 +23,7 @@ _PROBES = 300  # reference photos held out in turn, to calibrate the probabiliti
 
 @torch.no_grad()
 def identify(run: Path, support: str, images: str, hardware: Hardware) -> list[Answer]:
-    checkpoint, classes, photos = Checkpoint.read(run), pooled(read_folder(support)), photos_at(images)
+    checkpoint, classes, photos = Checkpoint.read(run), read_pooled(support), photos_at(images)
     network = checkpoint.network()
     if not isinstance(network, MetaLab):
         raise UserError(
