@@ -11,14 +11,19 @@ import pytest
 from making import noise, save_noise
 from PIL import Image
 from scipy.io import savemat
+from timm.data import ImageNetInfo
 
 from datamodules.dataset import Dataset
 from datamodules.decode import decode
 from datamodules.episodes import Shape
 from datamodules.errors import UserError
+from datamodules.pictures import Member
+from datamodules.sources.archives import Archive
 from datamodules.sources.benchmarks import BENCHMARKS
+from datamodules.sources.folders import pooled
 from datamodules.sources.standard import Standard
 from datamodules.sources.unpickle import load_pickle
+from datamodules.store import Store
 
 MINI = Standard.named("mini_imagenet").classes
 SEED = {name: seed for seed, name in enumerate(name for names in MINI.values() for name in names)}
@@ -48,6 +53,11 @@ def images_of(names, size=12):
     return np.stack([noise(SEED[name], size) for name in names])
 
 
+def pngs(images):
+    encoded = [Image.fromarray(each).save(file := io.BytesIO(), "PNG") or file.getvalue() for each in images]
+    return [np.frombuffer(each, np.uint8)[:, None] for each in encoded]
+
+
 def flat_tree(root, split, names):
     for name in names:
         save_noise(root / "data" / name / "1.png", SEED[name], 12)
@@ -66,6 +76,28 @@ def csv_of(row, header, encoding="utf-8", newline="\n"):
         (root / f"{split}.csv").write_bytes(newline.join(lines).encode(encoding))
 
     return write
+
+
+def maml(root, split, names):
+    csv_of("{file},{name}", "filename,label")(root, split, names)
+    for name in names:
+        os.renames(root / "images" / f"{name}01.png", root / split / name / f"{name}01.png")
+
+
+def maml_with_empty_images(root, split, names):
+    maml(root, split, names)
+    (root / "images").mkdir()
+
+
+def deep_emd(root, split, names):
+    root = root / "a/b/miniimagenet"
+    csv_of("{file},{name}", "filename,label")(root, split, names)
+    os.renames(root / f"{split}.csv", root / "split" / f"{split}.csv")
+
+
+def stray_lists(root, split, names):
+    split_tree(root, split, names)
+    (root / f"{split}.csv").write_text("".join(f"other{name}.jpg,{name}\n" for name in names))
 
 
 def ren(root, split, names):
@@ -88,6 +120,10 @@ LAYOUTS = {
     "csv": csv_of("{file},{name}", "filename,label"),
     "csv from a spreadsheet": csv_of('"{file}";"{name}"', "filename;label", "utf-8-sig", "\r\n"),
     "csv swapped, with no header": csv_of("{name}, {file}", "", "utf-8-sig"),
+    "MAML": maml,
+    "MAML, with images/ left empty": maml_with_empty_images,
+    "DeepEMD": deep_emd,
+    "splits of classes, beside lists of other files": stray_lists,
     "ren": ren,
     "an array a class": array_a_class,
     "data and labels": named_labels,
@@ -128,8 +164,7 @@ def test_archives_that_only_number_their_classes(tmp_path, kind):
         elif kind == "npz":
             np.savez_compressed(root / f"few-shot-{split}.npz", features=images, targets=labels)
         else:
-            encoded = [Image.fromarray(each).save(file := io.BytesIO(), "PNG") or file.getvalue() for each in images]
-            dump(root / f"{split}_images_png.pkl", [np.frombuffer(each, np.uint8)[:, None] for each in encoded])
+            dump(root / f"{split}_images_png.pkl", pngs(images))
             dump(root / f"{split}_labels.pkl", {"label_specific": labels})
 
     dataset = Dataset("mini_imagenet", str(build(tmp_path, write)))
@@ -138,6 +173,50 @@ def test_archives_that_only_number_their_classes(tmp_path, kind):
     np.testing.assert_array_equal(decode(splits["test"]["unnamed test/0"][0], 12), images_of(MINI["test"])[0])
     with pytest.raises(UserError, match="only numbers its classes"):
         dataset.unseen(splits["test"], "test", MINI["test"][:1])
+
+
+TIERED = Standard.named("tiered_imagenet").classes
+
+
+def tiered(root, kind, describe):
+    """As its authors' script writes it: classes in no order, and arrays as OpenCV reads them."""
+    for split, names in TIERED.items():
+        names = names[::-1]
+        images = np.stack([noise(int(name[1:]), 12) for name in names])
+        if kind == "npz":
+            np.savez(root / f"{split}_images.npz", images=images[..., ::-1])
+        else:
+            dump(root / f"{split}_images_png.pkl", pngs(images))
+        labels = {b"label_specific": np.arange(len(names), dtype=np.int32)}
+        dump(root / f"{split}_labels.pkl", labels | {b"label_specific_str": [describe(n).encode() for n in names]})
+    return Standard.named("tiered_imagenet").read(root)
+
+
+@pytest.mark.parametrize(("kind", "with_table"), [("npz", True), ("png", False)])
+def test_tiered_imagenet_is_rgb_and_named_by_its_label_files(tmp_path, kind, with_table):
+    imagenet = ImageNetInfo()
+    if with_table:
+        (tmp_path / "synsets.txt").write_text("\n".join(imagenet.label_names()))
+        (tmp_path / "class_names.txt").write_text("\n".join(imagenet.label_descriptions()))
+    splits = tiered(tmp_path, kind, imagenet.label_name_to_description)
+    assert {split: list(classes) for split, classes in splits.items()} == TIERED
+    for name, (picture,) in pooled(splits).items():
+        np.testing.assert_array_equal(decode(picture, 12), noise(int(name[1:]), 12))
+
+
+def test_tiered_imagenet_under_other_descriptions_needs_its_own_table_for_names(tmp_path):
+    assert "unnamed test/0" in tiered(tmp_path, "npz", "kind {}".format)["test"]
+    names = [name for each in TIERED.values() for name in each]
+    (tmp_path / "synsets.txt").write_text("\n".join(names))
+    (tmp_path / "class_names.txt").write_text("\n".join(f"kind {name}" for name in names))
+    assert list(Standard.named("tiered_imagenet").read(tmp_path)["test"]) == TIERED["test"]
+
+
+def test_a_store_of_bgr_arrays_read_as_rgb_is_not_used_again(tmp_path):
+    picture = tiered(tmp_path, "npz", str)["test"]["unnamed test/0"][0]
+    file, right = tmp_path / "test_images.npz", noise(int(TIERED["test"][-1][1:]), 12)
+    Store({"a": [Member(Archive(file, lambda: np.load(file)["images"]), 0)]}, 12)
+    np.testing.assert_array_equal(Store({"a": [picture]}, 12)[np.arange(1)][0].permute(1, 2, 0), right)
 
 
 def test_cifar_100_serves_both_its_benchmarks_and_trained_classes_are_left_out(tmp_path):

@@ -14,9 +14,10 @@ import numpy as np
 
 from datamodules.cache import cache_folder
 from datamodules.errors import UserError, some
-from datamodules.pictures import Classes, Member, Raw, Splits, file_digests, grouped
+from datamodules.pictures import Classes, Member, Raw, Splits, digest_of, file_digests, grouped
 from datamodules.sources.folders import SPLIT_NAMES, entries
 from datamodules.sources.unpickle import load_pickle, refuse_web_page
+from datamodules.sources.wordnet import wordnet_ids
 
 _NAME = re.compile(
     r"(.*?)(?<![a-z])(train|validation|val|test)(?:_phase_train|_images|_images_png)?\.(?:pkl|pickle|npz)"
@@ -24,16 +25,20 @@ _NAME = re.compile(
 
 
 class Archive:
-    """An album of arrays or encoded images, which `load` provides when the first one is needed."""
+    """An album of arrays or encoded images, which `load` provides when the first one is needed.
 
-    def __init__(self, path: Path, load: Callable[[], Any]) -> None:
-        self.name, self._load = str(path), load
+    With `bgr`, the arrays hold their channels in OpenCV's order.
+    """
+
+    def __init__(self, path: Path, load: Callable[[], Any], bgr: bool = False) -> None:
+        self.name, self._load, self._bgr = str(path), load, bgr
         self._images: Any = None
         self._loading = threading.Lock()
 
     @cached_property
     def digest(self) -> bytes:
-        return file_digests([self.name])[0]
+        (of_file,) = file_digests([self.name])
+        return digest_of(of_file, "bgr") if self._bgr else of_file  # the same bytes give other pixels
 
     def __getitem__(self, index: int) -> Raw:
         with self._loading:
@@ -46,7 +51,8 @@ class Archive:
             if image.min() < 0 or image.max() > 255 or (image % 1).any():
                 raise ValueError("its pixels are not whole numbers from 0 to 255")
             image = image.astype(np.uint8)
-        return image.transpose(1, 2, 0) if image.shape[0] == 3 else image
+        image = image.transpose(1, 2, 0) if image.shape[0] == 3 else image
+        return image[..., [2, 1, 0]] if self._bgr and image.ndim == 3 else image
 
 
 def split_archives(folder: Path) -> Iterator[Splits]:
@@ -74,10 +80,8 @@ def cifar_batches(folder: Path) -> Iterator[Splits]:
 
 
 def _read(path: Path) -> Classes:
-    if "_images" in path.name:  # tiered-ImageNet keeps its labels in a second file
-        labels = load_pickle(path.with_name(path.name.split("_images")[0] + "_labels.pkl"))
-        album = Archive(path, lambda: _npz_array(path, "images") if path.suffix == ".npz" else load_pickle(path))
-        return _by_label(album, labels[_key(path, labels, "label_specific", "labels")])
+    if "_images" in path.name:
+        return _read_tiered(path)
     if path.suffix == ".npz":
         refuse_web_page(path)
         if not zipfile.is_zipfile(path):
@@ -106,6 +110,20 @@ def _read(path: Path) -> Classes:
         )
     album = Archive(path, lambda: [image for images in content.values() for image in images])
     return _by_label(album, (name for name, images in content.items() for _ in range(len(images))))
+
+
+def _read_tiered(path: Path) -> Classes:
+    """tiered-ImageNet keeps its labels in a second file. OpenCV wrote its images: the arrays are BGR, the PNGs not."""
+    if path.suffix == ".npz":
+        album = Archive(path, lambda: _npz_array(path, "images"), bgr=True)
+    else:
+        album = Archive(path, lambda: load_pickle(path))
+    file = path.with_name(path.name.split("_images")[0] + "_labels.pkl")
+    content = load_pickle(file)
+    labels = content[_key(file, content, "label_specific", "labels")]
+    ids = wordnet_ids([_text(each) for each in content.get("label_specific_str", ())], path.parent)
+    names = dict(enumerate(ids or ()))
+    return _by_label(album, (names.get(label, label) for label in labels))
 
 
 def _key(path: Path, content: Any, *expected: str) -> str:

@@ -1,26 +1,42 @@
-"""Images in one folder, with train.csv, val.csv and test.csv saying which class each belongs to."""
+"""train.csv, val.csv and test.csv, which say what class each image belongs to."""
 
 import csv
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from datamodules.errors import UserError
-from datamodules.pictures import Classes, Photo, Splits
-from datamodules.sources.folders import SPLIT_NAMES, SUFFIXES, subfolders
+from datamodules.pictures import Classes, Photo, Splits, flatten, grouped
+from datamodules.sources.folders import SPLIT_NAMES, SUFFIXES
 
 _LABEL_COLUMNS = ("label", "class", "class_name", "wnid")
 
 
 def csv_lists(folder: Path) -> Iterator[Splits]:
-    lists = {split: folder / f"{name}.csv" for name, split in SPLIT_NAMES.items() if (folder / f"{name}.csv").is_file()}
-    if lists:
-        images = folder / "images" if (folder / "images").is_dir() else folder
-        yield {split: read_list(path, images) for split, path in lists.items()}
+    """The lists in the folder or, as DeepEMD and FEAT keep them, in its split/."""
+    for home in (folder, folder / "split"):
+        lists = {split: path for name, split in SPLIT_NAMES.items() if (path := home / f"{name}.csv").is_file()}
+        splits = {split: _read_list(path, folder) for split, path in lists.items()}
+        # Lists of images that are all somewhere else must not hide another layout beside them.
+        if any(os.path.exists(str(photo)) for classes in splits.values() for photo in flatten(classes)):
+            yield splits
 
 
-def read_list(path: Path, images: Path) -> Classes:
+def _read_list(path: Path, folder: Path) -> Classes:
+    """MAML's script moves the images into SPLIT/CLASS/ and leaves images/ empty, so each is looked for in turn."""
+    homes = [home for home in (folder / "images", folder / path.stem, folder) if home.is_dir()]
+
+    def located(file: str, label: str) -> Photo:
+        places = [place for home in homes for place in (f"{home}/{file}", f"{home}/{label}/{file}")]
+        found = next(filter(os.path.exists, places), None)
+        # A missing image is named where its class lies.
+        return Photo(found or next((each for each in places[1::2] if os.path.isdir(os.path.dirname(each))), places[0]))
+
+    return grouped((label, located(file, label)) for file, label in sorted(_labels(path).items()))
+
+
+def _labels(path: Path) -> dict[str, str]:
     """A row is a file name and a class, in either order; with more columns, the header must name the class's."""
-    by_class = {folder.name for folder in subfolders(images)}
     label_of: dict[str, str] = {}
     column = None
     for line, cells in enumerate(_rows(path), start=1):
@@ -41,11 +57,7 @@ def read_list(path: Path, images: Path) -> Classes:
             )
     if not label_of:
         raise UserError(f"{path} lists no images. Expected comma-separated rows of an image's file name and its class.")
-    classes: Classes = {}
-    for file, label in sorted(label_of.items()):
-        folder = images / label if label in by_class and "/" not in file else images
-        classes.setdefault(label, []).append(Photo(f"{folder}/{file}"))
-    return classes
+    return label_of
 
 
 def _rows(path: Path) -> list[list[str]]:
