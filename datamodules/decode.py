@@ -10,6 +10,7 @@ from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
 from datamodules.errors import UserError
+from datamodules.listing import listing
 from datamodules.parallel import parallel_map
 from datamodules.pictures import Box, Photo, Picture
 
@@ -25,8 +26,8 @@ Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 class UnreadableImages(UserError):
     def __init__(self, problems: dict[Picture, str]) -> None:
         self.problems = problems
-        listed = "\n  ".join(f"{picture}: {cause}" for picture, cause in problems.items())
-        super().__init__(f"{len(problems)} of the images cannot be read. Replace or remove them:\n  {listed}")
+        listed = listing([f"{picture}: {cause}" for picture, cause in problems.items()])
+        super().__init__(f"{len(problems):,} of the images cannot be read. Replace or remove them:{listed}")
 
 
 def decode(picture: Picture, size: int, fit: str = "crop") -> np.ndarray:

@@ -3,16 +3,35 @@
 import logging
 from collections.abc import Iterable
 
-note = logging.getLogger("metalab").warning
+_ROWS, _COLUMNS = 22, 80  # of the smallest usual terminal, less a row for the prompt and one for a prefix
+_LIST = 600  # characters
 
 
 class UserError(ValueError):
     """Its message names the cause and the remedy; the commands print it without a traceback."""
 
+    def __init__(self, message: str) -> None:
+        super().__init__(on_one_screen(message))
+
+
+def note(message: str) -> None:
+    logging.getLogger("metalab").warning(on_one_screen(message))
+
+
+def on_one_screen(message: str) -> str:
+    """Whatever a message quotes, its start, which has the cause, and its end, which has the remedy, stay in view."""
+    shown, half = message, _ROWS * _COLUMNS // 2
+    while sum(max(1, -(-len(line) // _COLUMNS)) for line in shown.split("\n")) > _ROWS:
+        half = half * 9 // 10
+        shown = f"{message[:half]} ... {message[len(message) - half :]}"
+    return shown
+
 
 def some(names: Iterable[object], limit: int = 8) -> str:
-    """The first few names, and how many more there are."""
+    """The first few names, fewer if they are long, and how many more there are."""
     listed = [str(name) for name in names]
+    while limit > 1 and len(", ".join(listed[:limit])) > _LIST:
+        limit -= 1
     more = f" and {len(listed) - limit} more" if len(listed) > limit else ""
     return ", ".join(listed[:limit]) + more
 

@@ -11,6 +11,7 @@ from PIL import Image
 
 from datamodules.cache import Table
 from datamodules.errors import note
+from datamodules.listing import listing
 from datamodules.parallel import parallel_map
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
@@ -123,13 +124,17 @@ def without_copies(classes: Classes) -> Classes:
     for digest, entry in zip(digests(flatten(classes)), labelled, strict=True):
         holders[digest].append(entry)
     kept: Classes = {name: [] for name in classes}
+    repeated: list[str] = []
+    disputed: list[str] = []
     for entries in holders.values():
         name, first = entries[0]
-        copies = ", ".join(str(picture) for _, picture in entries) if len(entries) > 1 else ""
-        if any(other != name for other, _ in entries):
-            note(f"The same photo is in more than one class, and is left out: {copies}")
-            continue
-        if copies:
-            note(f"These files are the same photo, which is used once: {copies}")
-        kept[name].append(first)
+        agreed = all(other == name for other, _ in entries)
+        if agreed:
+            kept[name].append(first)
+        if len(entries) > 1:
+            (repeated if agreed else disputed).append(", ".join(str(picture) for _, picture in entries))
+    if disputed:
+        note(f"The same photo is in more than one class, and is left out:{listing(disputed)}")
+    if repeated:
+        note(f"These files are the same photo, which is used once:{listing(repeated)}")
     return kept

@@ -2,9 +2,11 @@
 
 import os
 import unicodedata
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from datamodules.errors import UserError, note, some
+from datamodules.errors import UserError, note
+from datamodules.listing import listing
 from datamodules.pictures import Classes, Photo, Picture, Splits
 
 SUFFIXES = (
@@ -36,29 +38,26 @@ def subfolders(folder: str | Path) -> list[Path]:
     return [Path(entry.path) for entry in entries(folder) if entry.is_dir()]
 
 
-def photos_in(folder: str | Path, _above: tuple[str, ...] = ()) -> list[Picture]:
-    """The photos at any depth, through symbolic links unless they lead back up."""
+def _files_in(folder: str | Path, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """At any depth, through symbolic links unless they lead back up."""
     real = os.path.realpath(folder)
-    if any(Path(visited).is_relative_to(real) for visited in _above):
-        return []
-    photos: list[Picture] = []
-    raw = []
-    for entry in entries(folder):
-        if entry.is_dir():
-            photos += photos_in(entry.path, (*_above, real))
-        elif (name := entry.name.lower()).endswith(SUFFIXES):
-            photos.append(Photo(entry.path))
-        elif name.endswith(_CAMERA_RAW):
-            raw.append(entry.name)
-    if raw:
-        note(f"Camera raw files are not read; export them as JPEG or TIFF. In {folder}: {some(raw)}")
-    return photos
+    if not any(Path(visited).is_relative_to(real) for visited in above):
+        for entry in entries(folder):
+            yield from _files_in(entry.path, (*above, real)) if entry.is_dir() else [entry.path]
+
+
+def photos_by_folder(folders: Iterable[Path]) -> dict[Path, list[Picture]]:
+    """The photos of each, at any depth. They are read together, so that one note covers them all."""
+    files = {folder: list(_files_in(folder)) for folder in folders}
+    if raw := [file for each in files.values() for file in each if file.lower().endswith(_CAMERA_RAW)]:
+        note(f"Camera raw files are not read; export them as JPEG or TIFF:{listing(raw)}")
+    return {folder: [Photo(file) for file in each if file.lower().endswith(SUFFIXES)] for folder, each in files.items()}
 
 
 def photos_at(path: str | Path) -> list[Picture]:
     """The photo, or those in the folder."""
     found = existing(path, "images")
-    photos: list[Picture] = photos_in(found) if found.is_dir() else [Photo(str(found))]
+    photos: list[Picture] = photos_by_folder([found])[found] if found.is_dir() else [Photo(str(found))]
     if not photos:
         raise UserError(f"{found} holds no photos. Their names must end in one of {' '.join(SUFFIXES)}.")
     return photos
@@ -69,16 +68,15 @@ def name_within(root: str | Path, photo: Picture) -> str:
     return Path(str(photo)).relative_to(Path(root).expanduser()).as_posix()
 
 
-def read_classes(folder: Path) -> Classes:
-    return {child.name: photos_in(child) for child in subfolders(folder)}
-
-
 def read_tree(root: Path) -> Splits:
     """Classes by split; where the root holds the classes themselves, under the one key "all"."""
     tops = {SPLIT_NAMES[top.name.lower()]: top for top in subfolders(root) if top.name.lower() in SPLIT_NAMES}
     # A class may be called "test"; a split is a folder of folders.
-    splits = {split: read_classes(top) for split, top in tops.items() if subfolders(top)}
-    return splits if len(splits) > 1 or len(splits) == len(subfolders(root)) == 1 else {"all": read_classes(root)}
+    splits = {split: classes for split, top in tops.items() if (classes := subfolders(top))}
+    if not (len(splits) > 1 or len(splits) == len(subfolders(root)) == 1):
+        splits = {"all": subfolders(root)}
+    photos = photos_by_folder(folder for classes in splits.values() for folder in classes)
+    return {split: {folder.name: photos[folder] for folder in classes} for split, classes in splits.items()}
 
 
 def pooled(splits: Splits) -> Classes:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from datamodules.pictures import Box, Photo, Splits, grouped
-from datamodules.sources.folders import photos_in, subfolders
+from datamodules.sources.folders import photos_by_folder, subfolders
 
 _INAT_TEST = ("Insecta", "Arachnida")
 
@@ -46,8 +46,8 @@ def places_by_letter(folder: Path) -> Iterator[Splits]:
     """a/airfield/ and a/arena/hockey/, as torchvision downloads Places365."""
     letters = subfolders(folder)
     if letters and all(len(letter.name) == 1 for letter in letters):
-        scenes = [scene for letter in letters for scene in subfolders(letter)]
-        photos = ((scene, photo) for scene in scenes for photo in photos_in(scene))
+        scenes = photos_by_folder(scene for letter in letters for scene in subfolders(letter))
+        photos = ((scene, photo) for scene, each in scenes.items() for photo in each)
         named = (("-".join(Path(str(photo)).parent.relative_to(scene.parent).parts), photo) for scene, photo in photos)
         yield {"all": grouped(named)}
 

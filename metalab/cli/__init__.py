@@ -7,7 +7,7 @@ import os
 import sys
 import warnings
 
-from datamodules.errors import UserError
+from datamodules.errors import UserError, on_one_screen
 
 COMMANDS = ("train", "evaluate", "audit", "gather", "inspect", "study", "fit", "predict")
 
@@ -32,7 +32,7 @@ def execute(arguments: list[str]) -> int:
             if error.errno == errno.ENOSPC
             else "Check the path and its permissions."
         )
-        message = f"{error}. {remedy}"
+        message = on_one_screen(f"{error}. {remedy}")
     except (MemoryError, RuntimeError) as error:
         if not isinstance(error, MemoryError) and not any(
             sign in str(error) for sign in ("out of memory", "can't allocate memory", "bad_alloc")

@@ -14,6 +14,7 @@ from datamodules.sources.own import read_pooled
 from metalab.cli.settings import Config
 
 _SIDE, _COLUMNS, _ROWS, _MARGIN = 96, 10, 100, 44  # of a sheet: pixels a photo, photos a class, classes, pixels
+_SHOWN = 20  # rows in the terminal
 
 
 def run(config: Config) -> int:
@@ -38,9 +39,9 @@ def run(config: Config) -> int:
             _sheet(dict(itertools.islice(sound.items(), first, first + _ROWS)), first + 1).save(
                 file, "JPEG", quality=85
             )
-    print(table(header, rows))
+    print(table(header, rows[:_SHOWN]) + (f"\nand {len(rows) - _SHOWN:,} more classes" if rows[_SHOWN:] else ""))
     print(UnreadableImages(problems) if problems else f"All {len(flatten(classes)):,} photos can be read.")
-    print(f"Written to {folder}: classes.csv, problems.csv and the contact sheets, whose rows are numbered as above")
+    print(f"Written to {folder}: problems.csv, classes.csv and the contact sheets, whose rows it numbers")
     return int(bool(problems))
 
 
