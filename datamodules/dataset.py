@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from datamodules.episodes import Shape
 from datamodules.errors import UserError, note, some
-from datamodules.pictures import SPLITS, Classes, Photo, Splits
+from datamodules.pictures import SPLITS, Classes, Photo, Splits, flatten
+from datamodules.sources.banner import without_banner
 from datamodules.sources.benchmarks import BENCHMARKS
 from datamodules.sources.demo import demo_splits
 from datamodules.sources.folders import pooled
@@ -45,7 +46,20 @@ class Dataset:
             for classes in splits.values():
                 for name, pictures in classes.items():
                     classes[name] = [Photo(each.path) if isinstance(each, Photo) else each for each in pictures]
-        return splits
+        if self.cropping(pooled(splits)).get("boxes", True):
+            return splits
+        cause = "data.boxes=false" if not self.boxes else f"this copy of {self.name} has no bounding boxes"
+        note(
+            f"The images are not cropped here, because {cause}. Unless they already were, the accuracy cannot be "
+            "compared with figures on cropped images. The original download has the boxes."
+        )
+        return without_banner(splits) if standard.benchmark.banner else splits
+
+    def cropping(self, classes: Classes) -> dict[str, bool]:
+        """For a result to record, where the benchmark has bounding boxes: whether these images are cropped to them."""
+        if self.name not in BENCHMARKS or not BENCHMARKS[self.name].boxed:
+            return {}
+        return {"boxes": any(isinstance(each, Photo) and each.box is not None for each in flatten(classes))}
 
     def for_training(self, shape: Shape, seed: int) -> Splits:
         """Train, val and test, which share no class."""

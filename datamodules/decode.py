@@ -34,9 +34,9 @@ def decode(picture: Picture, size: int, fit: str = "crop") -> np.ndarray:
     """uint8 [size, size, 3]. `fit` makes it square: crop the centre, stretch, or pad with the border's colour."""
     source: str | io.BytesIO
     if isinstance(picture, Photo):
-        source, box = picture
+        source, box, banner = picture
     else:
-        raw, box = picture.album[picture.position], None
+        raw, box, banner = picture.album[picture.position], None, 0
         if isinstance(raw, np.ndarray):
             return raw if raw.shape == (size, size, 3) else _square(Image.fromarray(raw), size, fit)
         if isinstance(raw, Image.Image):
@@ -45,7 +45,7 @@ def decode(picture: Picture, size: int, fit: str = "crop") -> np.ndarray:
     with Image.open(source, formats=_FORMATS) as image:
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
-        return _square(_reduced(image, size, box), size, fit)
+        return _square(_reduced(image, size, box, banner), size, fit)
 
 
 def decode_all(pictures: Sequence[Picture], size: int, fit: str, description: str = "Decoding") -> Iterator[np.ndarray]:
@@ -75,15 +75,15 @@ def decode_all(pictures: Sequence[Picture], size: int, fit: str, description: st
         raise UnreadableImages(problems)
 
 
-def _reduced(image: Image.Image, size: int, box: Box | None) -> Image.Image:
-    """The part in `box`, with a JPEG decoded at the smallest scale that still gives `size` pixels a side."""
+def _reduced(image: Image.Image, size: int, box: Box | None, banner: int) -> Image.Image:
+    """The part in `box` or above the banner, with a JPEG decoded at the smallest scale that still gives `size`."""
     width, height = image.size
-    left, top, right, bottom = box or (0, 0, width, height)
+    left, top, right, bottom = box or (0, 0, width, height - banner)
     scale = size / max(1, min(right - left, bottom - top))
     image.draft(None, (math.ceil(width * scale), math.ceil(height * scale)))
-    if box is None:
-        return image
     shrink = image.width / width
+    if box is None:  # rounded down, since a reduced row may be part banner
+        return image.crop((0, 0, image.width, max(1, math.floor(bottom * shrink)))) if banner else image
     return image.crop(
         (max(0, left) * shrink, max(0, top) * shrink, min(width, right) * shrink, min(height, bottom) * shrink)
     )

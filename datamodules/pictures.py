@@ -33,6 +33,7 @@ class Album(Protocol):
 class Photo(NamedTuple):
     path: str
     box: Box | None = None
+    banner: int = 0  # rows at the bottom that are no part of the picture
 
     def __str__(self) -> str:
         return self.path
@@ -111,7 +112,8 @@ def digests(pictures: Sequence[Picture]) -> list[bytes]:
     def digest(picture: Picture) -> bytes:
         if isinstance(picture, Member):
             return picture.album.digest + picture.position.to_bytes(4)
-        return next(of_files) if picture.box is None else digest_of(next(of_files), picture.box)
+        of_file = digest_of(next(of_files), picture.banner) if picture.banner else next(of_files)
+        return of_file if picture.box is None else digest_of(of_file, picture.box)
 
     return [digest(picture) for picture in pictures]
 

@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from making import noise, save_noise
+from making import TINY, noise, results, run, save_noise
 from PIL import Image
 from scipy.io import savemat
 from timm.data import ImageNetInfo
@@ -17,7 +17,7 @@ from datamodules.dataset import Dataset
 from datamodules.decode import decode
 from datamodules.episodes import Shape
 from datamodules.errors import UserError
-from datamodules.pictures import Member
+from datamodules.pictures import Member, Photo, digests
 from datamodules.sources.archives import Archive
 from datamodules.sources.benchmarks import BENCHMARKS
 from datamodules.sources.folders import pooled
@@ -265,6 +265,57 @@ def test_aircraft_is_cropped_to_its_boxes(tmp_path):
     test = standard.read(tmp_path)["test"]
     assert len(test) == 25
     assert all(decode(photos[0], 8).min() == 255 for photos in test.values())
+
+
+def test_results_say_whether_cub_was_cropped(tmp_path):
+    root, names = tmp_path / "CUB_200_2011", Standard.named("cub", "chen").classes
+    files = [f"{name}/{number}.png" for each in names.values() for name in each for number in range(2)]
+    for seed, file in enumerate(files):
+        save_noise(root / "images" / file, seed, 20)
+    (root / "images.txt").write_text("".join(f"{at} {file}\n" for at, file in enumerate(files)))
+    settings = ["data=cub", f"data.root={root}", "data.image_size=16", "episode.query=1"]
+    output = run("train", *TINY, *settings, "episodic.varied=false", f"output_dir={tmp_path / 'run'}")
+    assert "has no bounding boxes" in output
+    assert results(tmp_path / "run")["boxes"] is False
+
+    (root / "bounding_boxes.txt").write_text("".join(f"{at} 2 2 16 16\n" for at in range(len(files))))
+    for boxes in (True, False):
+        settings = [f"checkpoint={tmp_path / 'run'}", "data=cub", f"data.boxes={boxes}", "episodes=5"]
+        output = run("evaluate", *settings, f"output_dir={tmp_path}")
+        assert results(tmp_path)["boxes"] is boxes
+        assert ("not cropped" in output) is not boxes
+
+
+def runway(seed, width, height, banner):
+    """A JPEG with no red in its scenery, whose horizon lies anywhere, above a black banner with white writing."""
+    pixels = np.full((height + banner, width, 3), (0, 170, 250), np.uint8)
+    pixels[height - 1 - seed % 40 :] = (0, 90, 60)
+    pixels[height:] = 0
+    pixels[height + banner // 4 : height + banner - 1, : width // 3 : 2] = 255
+    Image.fromarray(pixels).save(file := io.BytesIO(), "JPEG", quality=95, subsampling=0)
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("layout", ["original", "original, with its boxes turned off", "folders"])
+@pytest.mark.parametrize(("width", "banner", "cut"), [(640, 20, 20), (640, 12, 20), (160, 5, 5), (640, 0, 0)])
+def test_aircraft_without_boxes_loses_its_banner_where_it_has_one(tmp_path, layout, width, banner, cut):
+    for at in range(100):
+        file = tmp_path / (f"{at}/{at:07d}.jpg" if layout == "folders" else f"images/{at:07d}.jpg")
+        file.parent.mkdir(exist_ok=True)
+        file.write_bytes(runway(at, width, 101, banner))
+    if layout != "folders":
+        (tmp_path / "variants.txt").write_text("".join(f"F/A {at}\n" for at in range(100)))
+        (tmp_path / "images_variant_trainval.txt").write_text("".join(f"{at:07d} F/A {at}\n" for at in range(100)))
+        (tmp_path / "images_variant_test.txt").touch()
+    if turned_off := layout.endswith("off"):
+        (tmp_path / "images_box.txt").write_text("".join(f"{at:07d} 9 17 24 32\n" for at in range(100)))
+    test = Dataset("aircraft", str(tmp_path), boxes=not turned_off).read()["test"]
+    assert {photo.banner for (photo,) in test.values()} == {cut}
+    for (photo,) in test.values():
+        pixels = decode(photo, 24, "stretch")
+        assert pixels[..., 0].max() < 20  # no writing
+        assert pixels[..., 1].min() > 70  # no black
+    assert (digests([photo]) == digests([Photo(photo.path)])) is (cut == 0)
 
 
 @pytest.mark.parametrize("layout", ["devkit", "folders"])

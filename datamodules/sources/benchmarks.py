@@ -22,6 +22,8 @@ class Benchmark:
     sizes: dict[str, int] | None = None
     training_images_only: bool = False  # of a dataset that was published with every class in both train/ and test/
     per_class: int | None = None  # only the first so many images
+    boxed: bool = False  # the original download has bounding boxes, to which the images are cropped
+    banner: bool = False  # the original photos have a copyright banner
     tiny: bool = False  # 32 px: tells CIFAR's archives from ImageNet's when their classes are only numbered
 
     @property
@@ -62,6 +64,7 @@ BENCHMARKS = {
             ),
         ),
         layout=originals.cub,
+        boxed=True,
     ),
     "aircraft": Benchmark(
         (
@@ -71,6 +74,8 @@ BENCHMARKS = {
             ),
         ),
         layout=originals.aircraft,
+        boxed=True,
+        banner=True,
     ),
     "meta_inat": Benchmark(_INAT_LINKS, layout=originals.inaturalist),
     "tiered_meta_inat": Benchmark(_INAT_LINKS, layout=originals.inaturalist, sizes={"train": 781, "test": 354}),

@@ -21,14 +21,16 @@ def cub(folder: Path) -> Iterator[Splits]:
 
 def aircraft(folder: Path) -> Iterator[Splits]:
     """Classes are numbered by their line in variants.txt, which is what the split is defined on."""
-    if (folder / "variants.txt").is_file() and (folder / "images_box.txt").is_file():
+    lists = [folder / f"images_variant_{part}.txt" for part in ("trainval", "test")]
+    if all(file.is_file() for file in (folder / "variants.txt", *lists)):
         number = {name: str(line) for line, name in enumerate(_lines(folder / "variants.txt"))}
         boxes = {}
-        for key, rest in _pairs(folder / "images_box.txt"):
+        for key, rest in _pairs(file) if (file := folder / "images_box.txt").is_file() else []:
             left, top, right, bottom = map(float, rest.split())
             boxes[key] = (left - 1, top - 1, right, bottom)  # the file counts pixels from 1
-        images = (pair for part in ("trainval", "test") for pair in _pairs(folder / f"images_variant_{part}.txt"))
-        yield {"all": grouped((number[name], Photo(f"{folder}/images/{key}.jpg", boxes[key])) for key, name in images)}
+        images = (pair for each in lists for pair in _pairs(each))
+        photos = ((number[name], Photo(f"{folder}/images/{key}.jpg", boxes.get(key))) for key, name in images)
+        yield {"all": grouped(photos)}
 
 
 def cars(folder: Path) -> Iterator[Splits]:

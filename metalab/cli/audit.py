@@ -59,6 +59,7 @@ def examine(config: Config, hardware: Hardware) -> Audit:
             "split": scoring.sampler.split,
             "episodes": config["episodes"],
             "seed": config["seed"],
+            **scoring.dataset.cropping(scoring.classes),
         }
         write_json(folder / "audit.json", about | vars(scoring.sampler.shape) | result.as_json())
     say(f"{result}\nWritten to {folder / 'audit.json'}")

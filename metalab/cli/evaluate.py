@@ -48,6 +48,7 @@ def run(config: Config) -> None:
         scores,
         hardware,
         trained_classes_left_out=scoring.left_out,
+        **scoring.dataset.cropping(scoring.classes),
         **{"few_shot": scoring.few_shot} | facts,
     )
 

@@ -60,6 +60,7 @@ def run(config: Config) -> int:
         photos,
         network.state_dict(),
     )
+    cropping = dataset.cropping(splits["test"])
     del splits  # an archive's index of its images can take a gigabyte
     if earlier:
         if earlier.stores != record.stores:
@@ -101,6 +102,7 @@ def run(config: Config) -> int:
             hardware,
             validation=validated._asdict(),
             seconds=seconds,
+            **cropping,
         )
         if board:
             log_hyperparameters(
