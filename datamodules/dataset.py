@@ -24,6 +24,7 @@ class Dataset:
     fit: str = "crop"
     split: str | None = None  # which one, for a benchmark with several
     boxes: bool = True  # crop to the bounding boxes, where the dataset has them
+    large_download: bool = False  # consent to a download of 50 GB or more
 
     def __post_init__(self) -> None:
         if self.name not in ("demo", "folder", *BENCHMARKS):
@@ -41,7 +42,7 @@ class Dataset:
         """The splits that the source itself has."""
         if not (standard := self.standard):
             return demo_splits(self.image_size) if self.name == "demo" else read_folder(self.root)
-        splits = standard.read(self.root)
+        splits = standard.read(self.root, self.large_download)
         if not self.boxes:
             for classes in splits.values():
                 for name, pictures in classes.items():

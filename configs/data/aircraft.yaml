@@ -1,5 +1,6 @@
 name: aircraft
 root: null  # downloaded if not given
+large_download: false  # true allows one of 50 GB or more
 image_size: 84
 fit: stretch
 boxes: true  # crop to the aircraft, given the original download

@@ -1,4 +1,5 @@
 name: crop_disease
 root: null  # downloaded if not given
+large_download: false  # true allows one of 50 GB or more
 image_size: 84
 fit: crop

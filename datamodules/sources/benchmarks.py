@@ -39,7 +39,7 @@ _CIFAR = Benchmark(
     tiny=True,
 )
 _INAT_LINKS = (
-    Link(f"{_INAT}/train_val_images.tar.gz", "7c784ea5e424efaec655bd392f87301f"),
+    Link(f"{_INAT}/train_val_images.tar.gz", "7c784ea5e424efaec655bd392f87301f", 186 * 10**9),
     Link(f"{_INAT}/train_2017_bboxes.zip", "761c954e69bf23d87c5d0d0c68d79bd5"),
 )
 
@@ -80,7 +80,7 @@ BENCHMARKS = {
     "meta_inat": Benchmark(_INAT_LINKS, layout=originals.inaturalist),
     "tiered_meta_inat": Benchmark(_INAT_LINKS, layout=originals.inaturalist, sizes={"train": 781, "test": 354}),
     "places365": Benchmark(
-        (Link("http://data.csail.mit.edu/places/places365/places365standard_easyformat.tar"),),
+        (Link("https://data.csail.mit.edu/places/places365/places365standard_easyformat.tar"),),
         layout=originals.places_by_letter,
         training_images_only=True,
         per_class=200,

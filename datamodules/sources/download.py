@@ -1,11 +1,11 @@
-"""Fetching a benchmark into the cache folder, where it appears whole or not at all."""
+"""Fetching a benchmark's files into the cache folder. No finished file is fetched twice, and no broken one is kept."""
 
-import http.client
+import hashlib
 import shutil
-import socket
 import tarfile
 import zipfile
-from collections.abc import Callable, Sequence
+import zlib
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -13,66 +13,140 @@ from urllib.parse import urlsplit
 from datamodules.cache import cache_folder, locked
 from datamodules.errors import UserError, note
 from datamodules.pictures import digest_of
-from datamodules.sources.unpickle import refuse_web_page
+from datamodules.sources.transfer import REMEDY, length_of, size_of, transfer
+from datamodules.sources.unpickle import load_pickle, refuse_web_page
 
-_PATIENCE = 60  # seconds of silence from a server
+LARGE = 50 * 10**9  # bytes
 
 
 class Link(NamedTuple):
     url: str
     md5: str | None = None
+    size: int | None = None  # roughly, in bytes; the server is asked if it is not given
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(urlsplit(self.url).path).name
+
+    @property
+    def is_zip(self) -> bool:
+        return PurePosixPath(self.name).suffix in (".zip", "")  # one host serves its zip file under a bare name
+
+    @property
+    def is_archive(self) -> bool:
+        return self.is_zip or self.name.endswith((".tar", ".tar.gz", ".tgz"))
 
 
-def fetch(links: Sequence[Link], check: Callable[[Path], object]) -> Path:
-    """The folder of the files, unpacked. It is kept only if `check` accepts it, since not every file has a checksum."""
-    folder = cache_folder("downloads") / digest_of(*(link.url for link in links)).hex()[:16]
-    with locked(folder):
-        if not folder.exists():
-            staging = folder.with_suffix(".partial")
-            shutil.rmtree(staging, ignore_errors=True)
+class _Download:
+    """A link's file, which is hidden until it is whole, and is marked as done once it is checked and unpacked."""
+
+    def __init__(self, link: Link, folder: Path) -> None:
+        self.link, self.file = link, folder / link.name
+        self.part, self.done = folder / f".{link.name}.part", folder / f".{link.name}.done"
+
+    @property
+    def finished(self) -> bool:
+        return self.done.exists() and self.done.read_text() == self._state()
+
+    def finish(self) -> None:
+        if not self.file.exists():
+            transfer(self.link.url, self.part)
+            self.part.rename(self.file)
+        try:
+            self._check()
+            self._unpack()
+        except UserError:
+            self.file.unlink()
+            raise
+        self.mark()
+        if self.link.is_archive:
+            self.file.unlink()
+
+    def review(self) -> None:
+        """A file in the cache that is not marked as done at its present size is checked, and taken up if cut short."""
+        if not self.link.is_archive and self.file.exists() and not self.finished:
             try:
-                for link in links:
-                    _unpack(_download(link, staging), link.url)
-                check(staging)
-                staging.rename(folder)
-            finally:
-                shutil.rmtree(staging, ignore_errors=True)
+                self._check()
+            except UserError:
+                self.file.replace(self.part)
+            else:
+                self.mark()
+
+    def mark(self) -> None:
+        self.done.write_text(self._state())
+
+    def _state(self) -> str:
+        return "" if self.link.is_archive else str(size_of(self.file))
+
+    def _check(self) -> None:
+        url = self.link.url
+        refuse_web_page(self.file, url)
+        if self.link.md5:
+            with self.file.open("rb") as file:
+                if hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest() != self.link.md5:
+                    raise UserError(f"{url} arrived with the wrong checksum: it is damaged or has changed. {REMEDY}")
+        elif self.file.suffix == ".pkl":
+            try:
+                load_pickle(self.file)
+            except UserError as error:
+                raise UserError(f"{url} arrived as a file that cannot be read. {REMEDY}") from error
+
+    def _unpack(self) -> None:
+        """Neither way of extracting lets a member land outside the folder."""
+        try:
+            if self.link.is_zip:
+                with zipfile.ZipFile(self.file) as zipped:
+                    zipped.extractall(self.file.parent)
+            elif self.link.is_archive:
+                with tarfile.open(self.file) as tarred:
+                    tarred.extractall(self.file.parent, filter="data")
+        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
+            raise UserError(f"{self.link.url} is not a sound archive ({error}). {REMEDY}") from error
+
+
+def fetch(links: Sequence[Link], allow_large: bool = False) -> Path:
+    """The folder of the files, unpacked."""
+    folder = cache_folder("downloads") / digest_of(*(link.url for link in links)).hex()[:16]
+    downloads, marked = [_Download(link, folder) for link in links], folder / ".marked"
+    with locked(folder):
+        if not marked.exists():
+            # Release 0.1.0 left no marks. Its folder appeared only once every archive was unpacked and deleted.
+            shutil.rmtree(folder.with_suffix(".partial"), ignore_errors=True)
+            folder.mkdir(exist_ok=True)
+            for download in downloads:
+                if download.link.is_archive and any(folder.iterdir()):
+                    download.mark()
+            marked.touch()
+        for download in downloads:
+            download.review()
+        if pending := [download for download in downloads if not download.finished]:
+            _announce(pending, folder, allow_large)
+            for download in pending:
+                download.finish()
     return folder
 
 
-def _download(link: Link, folder: Path) -> Path:
-    from torchvision.datasets.utils import check_md5, download_url  # slow to import, and rarely needed
-
-    file = folder / PurePosixPath(urlsplit(link.url).path).name
-    remedy = "Try again, or get the dataset another way and give data.root=FOLDER."
-    note(f"Downloading {link.url}")
-    before = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(_PATIENCE)  # torchvision sets none, and would wait for ever
-    try:
-        download_url(link.url, folder, file.name)
-    except (OSError, http.client.HTTPException) as error:
-        raise UserError(f"{link.url} could not be downloaded ({error}). {remedy}") from error
-    finally:
-        socket.setdefaulttimeout(before)
-    refuse_web_page(file, link.url)
-    if link.md5 and not check_md5(file, link.md5):
-        raise UserError(f"{link.url} arrived with the wrong checksum: it is cut short or has changed. {remedy}")
-    return file
-
-
-def _unpack(file: Path, url: str) -> None:
-    """Neither way of extracting lets a member land outside the folder."""
-    try:
-        if file.suffix in (".zip", ""):  # one host serves its zip file under a bare name
-            with zipfile.ZipFile(file) as zipped:
-                zipped.extractall(file.parent)
-        elif file.name.endswith((".tar", ".tar.gz", ".tgz")):
-            with tarfile.open(file) as tarred:
-                tarred.extractall(file.parent, filter="data")
-        else:
-            return
-    except (zipfile.BadZipFile, tarfile.TarError, EOFError) as error:
+def _announce(pending: list[_Download], folder: Path, allow_large: bool) -> None:
+    """Say the size, and refuse one that the user has not agreed to or that the disk has no room for."""
+    sizes = {each: size_of(each.file) or each.link.size or length_of(each.link.url) for each in pending}
+    to_come = sum(max(0, size - size_of(each.file) - size_of(each.part)) for each, size in sizes.items() if size)
+    known = _in_bytes(to_come)
+    amount = known if all(sizes.values()) else f"more than {known}" if to_come else "files of unknown size"
+    if to_come >= LARGE and not allow_large:
         raise UserError(
-            f"{url} is not a sound archive ({error}). Get the dataset another way and give data.root=FOLDER."
-        ) from error
-    file.unlink()
+            f"This dataset is a download of {amount}. To fetch it, add data.large_download=true after data=NAME. "
+            "To use a copy that you have, give data.root=FOLDER."
+        )
+    # Images hardly compress, so an archive takes its own size again while it is unpacked.
+    needed = to_come + max((size for each, size in sizes.items() if size and each.link.is_archive), default=0)
+    if needed > (free := shutil.disk_usage(folder).free):
+        raise UserError(
+            f"Downloading and unpacking this dataset needs {_in_bytes(needed)}, and the disk of {folder.parent} has "
+            f"{_in_bytes(free)} free. Free some space, move METALAB_CACHE, or give data.root=FOLDER."
+        )
+    hosts = " and ".join(sorted({urlsplit(each.link.url).netloc for each in pending}))
+    note(f"Downloading {amount} from {hosts} to {folder}")
+
+
+def _in_bytes(size: int) -> str:
+    return f"{size / 10**9:,.1f} GB" if size >= 10**9 else f"{size / 10**6:.1f} MB"

@@ -49,13 +49,19 @@ class Standard:
     def sizes(self) -> dict[str, int]:
         return self.benchmark.sizes or {split: len(names) for split, names in self.classes.items()}
 
-    def read(self, root: str | Path | None) -> Splits:
+    def read(self, root: str | Path | None, large_download: bool = False) -> Splits:
         """From `root`, or else downloaded."""
-        if not root and not self.benchmark.links:
+        if root:
+            return self._find(existing(root))
+        if not self.benchmark.links:
             raise UserError(
                 f"{self.name} cannot be downloaded. Get it from {self.benchmark.source}, and give data.root=FOLDER."
             )
-        return self._find(existing(root) if root else fetch(self.benchmark.links, self._find))
+        folder = fetch(self.benchmark.links, large_download)
+        try:
+            return self._find(folder)
+        except UserError as error:
+            raise UserError(f"{error}\n  To download it afresh, delete {folder}.") from error
 
     def _find(self, root: Path) -> Splits:
         if not root.is_dir():

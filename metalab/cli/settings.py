@@ -16,6 +16,7 @@ from metalab.cli import usage
 # Taken as typed: spaces, commas, brackets and accents would trip Hydra's grammar.
 _INPUTS = ("data.root", "checkpoint", "images", "support", "runs", "pretrain.reuse", "backbone.weights")
 PATHS = (*_INPUTS, "output_dir", "backbone.name")
+CONSENT = "data.large_download"  # holds for one command: a checkpoint must not give it for whoever opens it
 _POSITIVE = (
     "episodes",
     "validation_episodes",
@@ -88,7 +89,8 @@ class Config(dict[str, Any]):
                 self[section] = self[section] if section in self.given else stored[section]
             elif f"{section}.name" not in self.given or self[section]["name"] == stored[section]["name"]:
                 own = {key: value for key, value in self[section].items() if f"{section}.{key}" in self.given}
-                self[section] = stored[section] | own
+                kept = {key: value for key, value in stored[section].items() if f"{section}.{key}" != CONSENT}
+                self[section] = kept | own
 
     def _override(self, key: str, text: str, groups: Mapping[str, str]) -> None:
         *sections, last = key.split(".")

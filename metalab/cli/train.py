@@ -21,7 +21,7 @@ from datamodules.store import pack_splits
 from metalab.checkpoint import BEST, LAST, Checkpoint, build_network
 from metalab.cli.launch import output_folder, start
 from metalab.cli.results import report, say
-from metalab.cli.settings import Config, leaves
+from metalab.cli.settings import CONSENT, Config, leaves
 from metalab.training.keeper import Interrupted
 from metalab.training.monitor import log_hyperparameters, open_board
 from metalab.training.run import Run
@@ -156,7 +156,8 @@ def _check_recipe(config: Config) -> None:
 
 def _require_same_recipe(config: Config, earlier: Checkpoint) -> None:
     now, then = (dict(leaves({section: each[section] for section in _RECIPE})) for each in (config, earlier.config))
-    changed = [key for key in then if now.get(key) != then[key] and key != "data.root"]  # the images may have moved
+    free = ("data.root", CONSENT)  # the images may have moved
+    changed = [key for key in then if now.get(key) != then[key] and key not in free]
     if changed:
         differences = some((f"{key}={then[key]} (now {now.get(key)})" for key in changed), 3)
         raise UserError(
