@@ -18,5 +18,5 @@ checkpoint: null  # a run folder or a .ckpt file
 split: test
 episodes: 10000
 seed: 0
-keep_trained_classes: false  # classes that the model was trained on are left out
+keep_trained_classes: false  # classes that the model was trained or selected on are left out
 output_dir: null  # a new folder under runs/ if not given

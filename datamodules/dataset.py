@@ -1,19 +1,17 @@
 """A dataset by name: its classes for training, and those on which a trained model may be scored."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from datamodules.episodes import Shape
 from datamodules.errors import UserError, note, some
 from datamodules.pictures import SPLITS, Classes, Photo, Splits, flatten
+from datamodules.seen import Seen, photo_digests
 from datamodules.sources.banner import without_banner
 from datamodules.sources.benchmarks import BENCHMARKS
 from datamodules.sources.demo import demo_splits
 from datamodules.sources.folders import pooled
 from datamodules.sources.own import read_folder, split_classes
 from datamodules.sources.standard import UNNAMED, Standard
-
-ClassNames = Mapping[str, list[str]]  # by split
 
 
 @dataclass(frozen=True)
@@ -76,35 +74,40 @@ class Dataset:
         names = {split: list(classes) for split, classes in splits.items()}
         return standard.classes if (standard := self.standard) and names["train"][0].startswith(UNNAMED) else names
 
-    def for_scoring(
-        self, split: str, shape: Shape, seed: int, recorded: ClassNames | None = None
-    ) -> tuple[str, Classes]:
+    def photos(self, classes: Classes) -> list[bytes]:
+        """What a run records, to know these classes again under other names."""
+        return photo_digests(classes, sample=self.name != "folder")
+
+    def for_scoring(self, split: str, shape: Shape, seed: int, recorded: Seen | None = None) -> tuple[str, Classes]:
         """The split's name and classes. A folder gives all its classes, unless it is the one that `recorded` splits."""
         if split not in SPLITS:
             raise UserError(f"split must be one of {', '.join(SPLITS)}, not {split!r}.")
         found = self.read()
         if self.name == "folder":
-            classes = pooled(found)
-            if recorded and all(name in classes for names in recorded.values() for name in names):
-                return split, {name: classes[name] for name in recorded[split]}
-            return "all", classes
+            return (recorded or Seen()).split_of(pooled(found), split)
         if split not in found and "train" not in found:
             raise UserError(f"{self.name} has test classes only. Use split=test.")
         return split, (found if split == "test" else split_classes(found, shape, seed))[split]
 
-    def unseen(self, classes: Classes, split: str, trained: list[str]) -> Classes:
-        """Without the classes that a model was trained on: recognising those is not few-shot learning."""
+    def familiar(self, classes: Classes, split: str, seen: Seen) -> list[str]:
+        """The split's classes that are not new to the model. Its validation classes stay available for split=val."""
+        barred = ("train",) if split == "val" else ("train", "val")
+        if (standard := self.standard) and next(iter(classes)).startswith(UNNAMED):
+            classes = {name: [] for name in standard.classes.get(split, ())}
+        found = {name for each in barred for name in seen.among(classes, each, benchmark=standard is not None)}
+        return [name for name in classes if name in found]
+
+    def unseen(self, classes: Classes, split: str, seen: Seen) -> Classes:
+        """Without the classes that trained or selected a model: recognising those is not few-shot learning."""
         remedy = "Use other data, or keep_trained_classes=true for a figure that is not few-shot."
-        standard = self.standard
-        if standard and next(iter(classes)).startswith(UNNAMED) and (seen := {*trained} & {*standard.classes[split]}):
+        familiar = self.familiar(classes, split, seen)
+        if not classes.keys() >= {*familiar}:
             raise UserError(
-                f"The model was trained on {some(sorted(seen))}, "
-                f"and this copy of {self.name} only numbers its classes, "
-                f"so they cannot be left out. {remedy}"
+                f"The model was trained or selected on {some(familiar)}, and this copy of {self.name} only numbers "
+                f"its classes, so they cannot be left out. {remedy}"
             )
-        kept = {name: pictures for name, pictures in classes.items() if name not in trained}
-        if not kept:
-            raise UserError(f"The model was trained on all {len(classes)} of these classes. {remedy}")
-        if len(kept) < len(classes):
-            note(f"Left out, because the model was trained on them: {some(sorted(classes.keys() - kept.keys()), 50)}")
-        return kept
+        if len(familiar) == len(classes):
+            raise UserError(f"The model was trained or selected on all {len(classes)} of these classes. {remedy}")
+        if familiar:
+            note(f"Left out, because the model was trained or selected on them: {some(familiar, 50)}")
+        return {name: pictures for name, pictures in classes.items() if name not in familiar}

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
@@ -51,6 +52,12 @@ Picture = Photo | Member
 Classes = dict[str, list[Picture]]
 Splits = dict[str, Classes]
 SPLITS = ("train", "val", "test")
+
+
+def class_key(name: str) -> str:
+    """The same for names that differ only in case, Unicode form, or spaces and underscores around their words."""
+    folded = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", name).casefold())
+    return " ".join(folded.replace("_", " ").split())
 
 
 def grouped(labelled: Iterable[tuple[str, Picture]]) -> Classes:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from datamodules.errors import UserError
 from datamodules.saved import Format
+from datamodules.seen import Seen
 from metalab.maml import Maml
 from metalab.models import MetaLab, PaperMetaLab
 from metalab.network import Network
@@ -38,14 +39,15 @@ class Checkpoint:
     config: dict[str, Any]  # the run's settings, as plain values
     classes: dict[str, list[str]]  # by split
     stores: dict[str, str]  # by split: a key to the images' content
-    photos: list[bytes]  # the digests of the training photos, where they were a user's own
+    photos: list[bytes]  # the digests of the training photos, or of some of each class of a benchmark
     weights: dict[str, Tensor] = field(default_factory=dict)
     progress: dict[str, Any] = field(default_factory=dict)  # in last.ckpt only: what resuming needs
+    validation_photos: list[bytes] = field(default_factory=list)  # as `photos`; release 0.1.0 recorded none
 
     @classmethod
     def read(cls, path: str | Path) -> "Checkpoint":
         content = CHECKPOINT.read(path)
-        return cls(**{key: content[key] for key in cls.__dataclass_fields__})
+        return cls(**{key: content[key] for key in cls.__dataclass_fields__ if key in content})
 
     def write(self, path: Path) -> None:
         CHECKPOINT.write(path, vars(self))
@@ -53,6 +55,11 @@ class Checkpoint:
     @property
     def image_size(self) -> int:
         return int(self.config["data"]["image_size"])
+
+    @property
+    def seen(self) -> Seen:
+        photos = {"train": self.photos, "val": self.validation_photos}
+        return Seen(self.classes, photos, benchmark=self.config["data"]["name"] != "folder")
 
     def network(self) -> Network:
         network = build_network(self.config)

@@ -18,6 +18,7 @@ from datamodules.decode import decode
 from datamodules.episodes import Shape
 from datamodules.errors import UserError
 from datamodules.pictures import Member, Photo, digests
+from datamodules.seen import Seen
 from datamodules.sources.archives import Archive
 from datamodules.sources.benchmarks import BENCHMARKS
 from datamodules.sources.folders import pooled
@@ -172,7 +173,7 @@ def test_archives_that_only_number_their_classes(tmp_path, kind):
     assert dataset.names(splits) == MINI
     np.testing.assert_array_equal(decode(splits["test"]["unnamed test/0"][0], 12), images_of(MINI["test"])[0])
     with pytest.raises(UserError, match="only numbers its classes"):
-        dataset.unseen(splits["test"], "test", MINI["test"][:1])
+        dataset.unseen(splits["test"], "test", Seen({"val": MINI["test"][:1]}))
 
 
 TIERED = Standard.named("tiered_imagenet").classes
@@ -231,7 +232,7 @@ def test_cifar_100_serves_both_its_benchmarks_and_trained_classes_are_left_out(t
     trained, fc100 = list(Dataset("cifar_fs", str(tmp_path)).read()["train"]), Dataset("fc100", str(tmp_path))
     test = fc100.read()["test"]
     np.testing.assert_array_equal(decode(test["woman"][1], 32), images[names.index("woman")])
-    kept = fc100.unseen(test, "test", trained)
+    kept = fc100.unseen(test, "test", Seen({"train": trained}))
     assert set(kept) == set(test) - set(trained) != set(test)
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from datamodules.episodes import Shape, generator
 from datamodules.errors import UserError, note, some
-from datamodules.pictures import Classes, Splits, without_copies
+from datamodules.pictures import Classes, Splits, class_key, without_copies
 from datamodules.sources.folders import SPLIT_NAMES, SUFFIXES, entries, existing, pooled, read_tree, subfolders
 
 _HELD_OUT = 0.2  # of the classes, for validation and again for testing
@@ -13,7 +13,7 @@ _HELD_OUT = 0.2  # of the classes, for validation and again for testing
 def read_folder(root: str | Path | None) -> Splits:
     """As `read_tree`, with no photo twice, no empty class and no class in two splits."""
     folder = existing(root)
-    found = read_tree(folder) if folder.is_dir() else {}
+    found = _one_spelling(read_tree(folder)) if folder.is_dir() else {}
     classes = pooled(found)
     if not any(classes.values()):
         raise UserError(f"{folder} holds no folders of photos. Expected one folder a class: {folder}/CLASS/photo.jpg.")
@@ -30,6 +30,22 @@ def read_folder(root: str | Path | None) -> Splits:
     if empty := [name for name, pictures in classes.items() if not pictures]:
         note(f"Classes with 0 photos are left out: {some(empty, 50)}")
     return {split: {name: classes[name] for name in names if classes[name]} for split, names in found.items()}
+
+
+def _one_spelling(found: Splits) -> Splits:
+    """Folders such as "Sp0" and "sp0 " are one class, or it could be both trained and tested on."""
+    spelling: dict[str, str] = {}
+    merged: Splits = {split: {} for split in found}
+    others = []
+    for split in sorted(found, key=lambda split: split != "train"):
+        for name, pictures in found[split].items():
+            first = spelling.setdefault(class_key(name), name)
+            merged[split].setdefault(first, []).extend(pictures)
+            if name != first:
+                others.append(f"{name!r} as {first!r}")
+    if others:
+        note(f"Names that differ only in case, spacing or Unicode form are read as one class: {some(others)}")
+    return merged
 
 
 def read_pooled(root: str | Path | None) -> Classes:

@@ -28,7 +28,7 @@ def examine(config: Config, hardware: Hardware) -> Audit:
     checkpoint = Checkpoint.read(config.require("checkpoint"))
     folder = output_folder(config, exclusive=False)
     network = checkpoint.network().to(hardware.device)
-    scoring = Scoring.of(config, checkpoint, checkpoint.classes["train"], checkpoint.photos, network.shape)
+    scoring = Scoring.of(config, checkpoint, checkpoint.seen, network.shape)
     store = Store(scoring.classes, checkpoint.image_size, scoring.dataset.fit).to(hardware.device)
     source = torch.Generator().manual_seed(config["seed"])
     noise = torch.randint(256, (_NOISE_IMAGES, 3, store.size, store.size), generator=source, dtype=torch.uint8)
@@ -59,7 +59,7 @@ def examine(config: Config, hardware: Hardware) -> Audit:
             "split": scoring.sampler.split,
             "episodes": config["episodes"],
             "seed": config["seed"],
-            **scoring.dataset.cropping(scoring.classes),
+            **scoring.facts,
         }
         write_json(folder / "audit.json", about | vars(scoring.sampler.shape) | result.as_json())
     say(f"{result}\nWritten to {folder / 'audit.json'}")

@@ -39,7 +39,8 @@ def of_run(run: "Checkpoint", whole: bool = False) -> Backbone:
     """Its features are the last tier's or, with `whole`, all of an embedding in one row."""
     description = {key: run.config[key] for key in ("model", "episode")} | {"data": {"image_size": run.image_size}}
     module = _NetworkFeatures(run.network(), whole).eval()
-    return Backbone(module, run.image_size, description | {"whole": whole}, run.classes["train"], run.photos)
+    classes, photos = run.classes["train"] + run.classes.get("val", []), run.photos + run.validation_photos
+    return Backbone(module, run.image_size, description | {"whole": whole}, classes, photos)
 
 
 def open_backbone(options: dict[str, Any]) -> Backbone:

@@ -11,6 +11,7 @@ from datamodules.errors import UserError, note
 from datamodules.evaluation import accuracies, embed_store
 from datamodules.hardware import Hardware
 from datamodules.pictures import Classes, flatten, labels_of
+from datamodules.seen import Seen
 from datamodules.store import Store
 from fsl_baselines.classifiers.relation import Relation
 from fsl_baselines.features import extract
@@ -38,19 +39,8 @@ def run(config: Config) -> None:
         raise UserError("A checkpoint has its own encoder. Give either checkpoint= or backbone=.")
     output_folder(config, exclusive=True)
     scoring, classify, features, facts = (_baseline if baseline else _trained)(config, hardware)
-    if not scoring.few_shot:
-        note("The model was trained on some of these classes, so this is not a few-shot result.")
     scores = accuracies(classify, features, scoring.sampler, config["episodes"])
-    report(
-        config,
-        facts.pop("model"),
-        scoring.sampler,
-        scores,
-        hardware,
-        trained_classes_left_out=scoring.left_out,
-        **scoring.dataset.cropping(scoring.classes),
-        **{"few_shot": scoring.few_shot} | facts,
-    )
+    report(config, facts.pop("model"), scoring.sampler, scores, hardware, **scoring.facts | facts)
 
 
 def _trained(config: Config, hardware: Hardware) -> Prepared:
@@ -62,7 +52,7 @@ def _trained(config: Config, hardware: Hardware) -> Prepared:
     ):
         raise UserError(f"The checkpoint holds model={name}, with its own settings. Leave out model=.")
     network = checkpoint.network().to(hardware.device)
-    scoring = Scoring.of(config, checkpoint, checkpoint.classes["train"], checkpoint.photos, network.shape)
+    scoring = Scoring.of(config, checkpoint, checkpoint.seen, network.shape)
     shape = scoring.sampler.shape
     network.check(shape.way, shape.way * shape.shot, shape.way * shape.query)
     store = Store(scoring.classes, checkpoint.image_size, scoring.dataset.fit).to(hardware.device)
@@ -79,7 +69,8 @@ def _baseline(config: Config, hardware: Hardware) -> Prepared:
         config["backbone"]["name"] = config["checkpoint"]
     checkpoint = run_behind(config["backbone"]["name"])
     backbone = of_run(checkpoint) if checkpoint else open_backbone(config["backbone"])
-    scoring = Scoring.of(config, checkpoint, backbone.classes, backbone.photos)
+    seen = checkpoint.seen if checkpoint else Seen({"train": backbone.classes}, {"train": backbone.photos})
+    scoring = Scoring.of(config, checkpoint, seen)
     dataset, facts = scoring.dataset, {"model": name, "backbone": config["backbone"]["name"]}
 
     def features(classes: Classes) -> Tensor:
@@ -89,8 +80,8 @@ def _baseline(config: Config, hardware: Hardware) -> Prepared:
         # It learns on training classes, so a folder is split as it would be for training.
         splits = dataset.for_training(scoring.sampler.shape, config["seed"])
         if scoring.sampler.split == "all":
-            recorded = {split: list(classes) for split, classes in splits.items()}
-            scoring = Scoring.of(config, None, backbone.classes, backbone.photos, recorded=recorded)
+            recorded = Seen({split: list(classes) for split, classes in splits.items()})
+            scoring = Scoring.of(config, None, seen, recorded=recorded)
         training = {
             name: pictures[:_RELATION_PER_CLASS]
             for name, pictures in splits["train"].items()

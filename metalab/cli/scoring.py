@@ -1,11 +1,13 @@
 """Which classes and episodes `evaluate` and `audit` score on."""
 
 from dataclasses import dataclass
+from typing import Any
 
-from datamodules.dataset import ClassNames, Dataset
+from datamodules.dataset import Dataset
 from datamodules.episodes import Sampler, Shape, fitted
-from datamodules.errors import UserError
-from datamodules.pictures import Classes, digests, flatten, labels_of
+from datamodules.errors import UserError, note
+from datamodules.pictures import Classes
+from datamodules.seen import Seen
 from metalab.checkpoint import Checkpoint
 from metalab.cli.settings import Config
 
@@ -15,7 +17,7 @@ class Scoring:
     dataset: Dataset
     classes: Classes
     sampler: Sampler
-    left_out: list[str]  # classes that the model was trained on
+    left_out: list[str]  # classes that the model was trained or selected on
     few_shot: bool  # false if some such classes were kept
 
     @classmethod
@@ -23,29 +25,32 @@ class Scoring:
         cls,
         config: Config,
         checkpoint: Checkpoint | None,
-        trained: list[str],
-        photos: list[bytes],
+        seen: Seen,
         fixed: Shape | None = None,
-        recorded: ClassNames | None = None,
+        recorded: Seen | None = None,
     ) -> "Scoring":
-        """`trained` and `photos` are what the model has seen; `fixed` is its only episode shape, if it has one."""
+        """`fixed` is the model's only episode shape, if it has one; `recorded` splits a folder, failing a run."""
         if checkpoint:
             _inherit(config, checkpoint)
         dataset, shape = Dataset(**config["data"]), Shape(**config["episode"])
         split, classes = dataset.for_scoring(
-            config["split"], shape, config["seed"], checkpoint.classes if checkpoint else recorded
+            config["split"], shape, config["seed"], checkpoint.seen if checkpoint else recorded
         )
-        if seen := {*photos}:  # a class under a new name is still known by its photos
-            holders = zip(labels_of(classes), digests(flatten(classes)), strict=True)
-            trained = [
-                *trained,
-                *(list(classes)[label] for label in {label for label, each in holders if each in seen}),
-            ]
-        kept = classes if config["keep_trained_classes"] else dataset.unseen(classes, split, trained)
+        keep = config["keep_trained_classes"]
+        kept = classes if keep else dataset.unseen(classes, split, seen)
+        few_shot = not (keep and dataset.familiar(classes, split, seen))
+        if not few_shot:
+            note("The model was trained or selected on some of these classes, so this is not a few-shot result.")
         counts = {name: len(pictures) for name, pictures in kept.items()}
         shape = fitted(shape, counts, split, adapt=dataset.name == "folder" and not fixed)
         left_out = [name for name in classes if name not in kept]
-        return cls(dataset, kept, Sampler(counts, shape, config["seed"], split), left_out, not kept.keys() & trained)
+        return cls(dataset, kept, Sampler(counts, shape, config["seed"], split), left_out, few_shot)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What a result must say of its classes and images."""
+        facts = {"trained_classes_left_out": self.left_out, "few_shot": self.few_shot}
+        return facts | self.dataset.cropping(self.classes)
 
 
 def _inherit(config: Config, checkpoint: Checkpoint) -> None:

@@ -16,7 +16,6 @@ from datamodules.episodes import Shape, fitted
 from datamodules.errors import UserError, some
 from datamodules.evaluation import Trial, rank_and_world
 from datamodules.outputs import write_json
-from datamodules.pictures import digests, flatten
 from datamodules.store import pack_splits
 from metalab.checkpoint import BEST, LAST, Checkpoint, build_network
 from metalab.cli.launch import output_folder, start
@@ -52,13 +51,13 @@ def run(config: Config) -> int:
         for split in splits
     }
     stores = pack_splits(splits, dataset.image_size, dataset.fit)
-    photos = digests(flatten(splits["train"])) if dataset.name == "folder" else []
     record = Checkpoint(
         dict(config),
         dataset.names(splits),
         {split: store.key for split, store in stores.items()},
-        photos,
+        dataset.photos(splits["train"]),
         network.state_dict(),
+        validation_photos=dataset.photos(splits["val"]),
     )
     cropping = dataset.cropping(splits["test"])
     del splits  # an archive's index of its images can take a gigabyte
@@ -172,10 +171,10 @@ def _reused_encoder(path: str, record: Checkpoint) -> dict[str, torch.Tensor]:
         {key: each.config["model"].get(key) for key in ("name", "hidden", "embedding", "colour_space", "groups")}
         for each in (other, record)
     ]
-    # An encoder that was trained on other classes may have seen this run's test classes.
-    if layers[0] != layers[1] or other.stores["train"] != record.stores["train"]:
+    # An encoder that was trained or selected on other classes may have seen this run's test classes.
+    if layers[0] != layers[1] or any(other.stores[split] != record.stores[split] for split in ("train", "val")):
         raise UserError(
-            f"pretrain.reuse: {path} has another LabNet or other training images. Give a run on the same data, "
-            "with the same widths."
+            f"pretrain.reuse: {path} has another LabNet or other training or validation images. Give a run on the "
+            "same data, with the same widths."
         )
     return {name: weight for name, weight in other.weights.items() if name.startswith("encoder.")}
