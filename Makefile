@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test benchmark
+.PHONY: install demo test benchmark gpu-report
 
 install: .venv/installed
 
@@ -18,6 +18,9 @@ test: .venv/installed-dev
 benchmark: .venv/installed-dev
 	$(BIN)/pip install --quiet --no-deps easyfsl pandas python-dateutil pytz tzdata
 	$(BIN)/python -m benchmarks
+
+gpu-report: .venv/installed
+	$(BIN)/python -m benchmarks.gpu_report $(DATA)
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

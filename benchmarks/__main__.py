@@ -7,8 +7,8 @@ from pathlib import Path
 
 from benchmarks.races import RACES
 from benchmarks.timing import CORES
-from datamodules.hardware import Hardware, tune_process
-from datamodules.outputs import table
+from datamodules.system.hardware import Hardware, tune_process
+from datamodules.system.outputs import table
 
 
 def main(names: list[str]) -> None:

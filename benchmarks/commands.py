@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from benchmarks.inputs import photo_folder
-from datamodules.outputs import table
+from datamodules.system.outputs import table
 
 _BRIEF = "pretrain.steps=10 episodic.steps=10 validation_episodes=50 episodes=100 pretrain.validations=1"
 _FOLDERS = {"small": (10, 10, (640, 480)), "wide": (50, 60, (32, 32)), "many": (100, 1000, (32, 32))}
@@ -38,7 +38,13 @@ _CASES = {
     "inspect, 100,000 photos": "inspect data.root=many",
     "fit, 100,000 photos, a LabNet backbone": "fit data.root=many backbone=run output_dir=large",
 }
-_FLOORS = {
+_FROM_PYTHON = {
+    "Python: metalab.train, 10 + 10 steps, 32 px": "import metalab; metalab.train("
+    f"{ {key: int(value) for key, value in (each.split('=') for each in _BRIEF.split())} })",
+    "Python: metalab.evaluate, 100 episodes": "import metalab; metalab.evaluate("
+    "{'checkpoint': 'run', 'data': 'folder', 'data.root': 'wide', 'episodes': 100})",
+    "Python: Identifier.predict, 1 photo": "import metalab; "
+    "metalab.Identifier.load('model').predict('wide/class 0/0.jpg')",
     "predict's floor: importing torch and loading the weights": "import torch; torch.load('model/identifier.pt')",
     "predict's floor, with importing timm": "import timm, torch; torch.load('model/identifier.pt')",
 }
@@ -55,7 +61,7 @@ def measure(arguments: list[str], folder: Path) -> list[str]:
 
 def main(words: list[str]) -> None:
     commands = {name: ["-m", "metalab", *shlex.split(text)] for name, text in (_SETUP | _CASES).items()}
-    commands |= {name: ["-c", code] for name, code in _FLOORS.items()}
+    commands |= {name: ["-c", code] for name, code in _FROM_PYTHON.items()}
     chosen = {
         name: each
         for name, each in commands.items()

@@ -9,25 +9,25 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from datamodules.episodes import generator
-from datamodules.hardware import Hardware, tune_process
-from datamodules.interval import score
-from datamodules.outputs import table
 from datamodules.pictures import flatten, labels_of
 from datamodules.sources.own import read_pooled
-from fsl_baselines.backbones import DEFAULT, pretrained
-from fsl_baselines.calibration import calibration_error
+from datamodules.system.hardware import Hardware, tune_process
+from datamodules.system.outputs import table
+from fsl_baselines.backbones.features import extract
+from fsl_baselines.backbones.timm_models import DEFAULT, pretrained
 from fsl_baselines.classifiers.logistic import Logistic
-from fsl_baselines.features import extract
-from fsl_baselines.protocol import Protocol
-from fsl_baselines.references import References
-from fsl_baselines.ridge import KernelRidge
+from fsl_baselines.evaluation.interval import score
+from fsl_baselines.identifier.calibration import calibration_error
+from fsl_baselines.identifier.references import References
+from fsl_baselines.identifier.ridge import KernelRidge
+from fsl_baselines.study.protocol import StudyProtocol
 
 
 def main(root: str, splits: int = 50, seed: int = 0) -> None:
     tune_process()
     classes, backbone = read_pooled(root), pretrained(DEFAULT)
     features, labels = extract(backbone, flatten(classes), Hardware.choose()).cpu(), labels_of(classes)
-    truth, protocol = torch.from_numpy(labels), Protocol(most_training=len(labels))
+    truth, protocol = torch.from_numpy(labels), StudyProtocol(most_training=len(labels))
     known = truth.bincount() >= protocol.known_from
     figures: dict[str, list[float]] = defaultdict(list)
     stated, correct = [], []

@@ -16,18 +16,20 @@ from torchvision.datasets import ImageFolder
 from benchmarks.inputs import labelled_images, photo_folder
 from benchmarks.timing import CORES, Race, Side
 from datamodules.augment import Augment
+from datamodules.batches import gather
+from datamodules.contract import one_hot_labels
 from datamodules.episodes import Sampler, Shape
 from datamodules.episodic import EpisodicDataModule
-from datamodules.evaluation import Trial, accuracies, gather
-from datamodules.hardware import Hardware
 from datamodules.sources.own import read_folder
 from datamodules.sources.torch_dataset import read_dataset
 from datamodules.store import Store
+from datamodules.system.hardware import Hardware
 from fsl_baselines.classifiers.logistic import Logistic
 from fsl_baselines.classifiers.prototype import Prototype
-from metalab.labnet import LabNet
-from metalab.models import PaperMetaLab
-from metalab.training.stages import EpisodicTraining
+from fsl_baselines.evaluation.evaluator import accuracies, embed_store
+from metalab.models.labnet import LabNet
+from metalab.models.paper import PaperMetaLab
+from metalab.training.episodic import EpisodicModule
 
 AUGMENT = Augment(shift=4, flip=True, brightness=0.1, contrast=0.1, saturation=0.1)
 COUNTS = {str(label): 600 for label in range(20)}
@@ -84,7 +86,7 @@ def training_episodes(hardware: Hardware, _: Path) -> Race:
 
     def own() -> None:
         for step in range(50):
-            ours.batch(step)
+            tuple(ours.training_episodes(step))
 
     return Race("episodes", "learn2learn Taskset, a worker a core", Side(own, 400), Side(peer, 160))
 
@@ -105,13 +107,13 @@ def prototypes_from_images(hardware: Hardware, _: Path) -> Race:
     """2,000 prototype episodes from images, LabNet at 32 px"""
     items, backbone = (
         labelled_images(20, 600, 32),
-        nn.Sequential(LabNet.pooled(96, 128), nn.Flatten()).eval().to(hardware.device),
+        nn.Sequential(LabNet.pooled(64, 128), nn.Flatten()).eval().to(hardware.device),
     )
-    trial = Trial(Store(read_dataset(items), 32).to(hardware.device), Shape(), 2000)
+    store = Store(read_dataset(items), 32).to(hardware.device)
 
     def own() -> None:
         with hardware.autocast():
-            trial.run(backbone, Prototype())
+            accuracies(Prototype(), embed_store(backbone, store), Sampler(COUNTS, Shape(), 0, "test"), 2000)
 
     return Race(
         "episodes",
@@ -166,30 +168,32 @@ def _paper_pair(size: int, hardware: Hardware) -> tuple[PaperMetaLab, PaperMetaL
 
 def paper_step(hardware: Hardware, _: Path) -> Race:
     """`metalab_paper` training step, 12 generations: 2 episodes at 32 px on a CPU, 8 at 84 px on a GPU"""
-    size, batch = (84, 8) if hardware.device.type == "cuda" else (32, 2)
+    size, episodes, steps = (84, 8, 10) if hardware.device.type == "cuda" else (32, 2, 1)
     store = Store(read_dataset(labelled_images(20, 20, size)), size).to(hardware.device)
-    data = EpisodicDataModule({"train": store}, Shape(), batch=batch, steps=1, augment=AUGMENT)
+    data = EpisodicDataModule({"train": store}, Shape(), batch=episodes, augment=AUGMENT)
     fast, plain = _paper_pair(size, hardware)
 
     def side(network: PaperMetaLab, mode: Hardware) -> Side:
-        stage = EpisodicTraining(
-            network, {"frozen": False, "rate": 1e-3, "scalar_rate": None, "clip": None, "decay": 1e-6}, 0
-        )
-        optimizer = stage.make_optimizer()
+        module = EpisodicModule(network, lr=1e-3, weight_decay=1e-6)
+        optimizer = module.make_optimizer()
 
-        def step() -> None:
-            with mode.autocast():
-                loss = stage.training_step(data.batch(stage.step))["loss"]
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
+        def train() -> None:
+            for step in range(steps):
+                support, support_labels, query, query_labels = batch = data.training_episodes(step)
+                with mode.autocast():
+                    terms, _ = module.compute_loss(
+                        support, one_hot_labels(support_labels, batch.ways), query, query_labels
+                    )
+                optimizer.zero_grad()
+                torch.stack(list(terms.values())).sum().backward()
+                optimizer.step()
 
-        step()  # kernels are chosen in the first
-        return Side(step, 1)
+        train()  # kernels are chosen in the first
+        return Side(train, steps)
 
     return Race(
         "steps",
-        "the same in fp32 with all pairs",
+        "its layers as plain fp32 products, on all pairs",
         side(fast, hardware),
         side(plain, Hardware(hardware.device, "32-true")),
     )
@@ -198,17 +202,18 @@ def paper_step(hardware: Hardware, _: Path) -> Race:
 def paper_evaluation(hardware: Hardware, _: Path) -> Race:
     """`metalab_paper` evaluation: 100 episodes of 400 images on a CPU, 20,000 of 12,000 at 84 px on a GPU"""
     size, each, episodes = (84, 600, 20000) if hardware.device.type == "cuda" else (32, 20, 100)
-    trial = Trial(Store(read_dataset(labelled_images(20, each, size)), size).to(hardware.device), Shape(), episodes)
+    store = Store(read_dataset(labelled_images(20, each, size)), size).to(hardware.device)
+    sampler = Sampler(store.counts, Shape(), 0, "test")
     fast, plain = (network.eval() for network in _paper_pair(size, hardware))
 
     def own() -> None:
         with hardware.autocast():
-            trial.run(fast.embed, fast.classify)
+            accuracies(fast.classify, embed_store(fast.embed, store), sampler, episodes)
 
     @torch.no_grad()
     def peer() -> None:
-        for support, labels, query, _ in zip(*trial.sampler[:12], strict=True):
-            first, rest = (plain.embed(trial.store[indices])[None] for indices in (support, query))
+        for support, labels, query, _ in zip(*sampler[:12], strict=True):
+            first, rest = (plain.embed(store[indices])[None] for indices in (support, query))
             plain.classify(first, torch.tensor(labels[None], device=hardware.device), rest)
 
     return Race("episodes", "the same in fp32 with all pairs, from images", Side(own, episodes), Side(peer, 12))

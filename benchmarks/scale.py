@@ -10,14 +10,14 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.commands import measure
-from datamodules.outputs import table
 from datamodules.sources.demo import Shells
 from datamodules.sources.standard import Standard
+from datamodules.system.outputs import table
 
 _EACH = 987  # images a class
 # A narrow network, so that the figures are those of the data.
 _SETTINGS = (
-    "data=tiered_imagenet data.root=. data.image_size=32 model.hidden=4 model.mirror=false "
+    "data=tiered_imagenet data.root=. data.image_size=32 model.hidden=4 model.views=1 "
     "pretrain.steps=200 pretrain.validations=1 episodic.steps=0 episodes=100"
 )
 

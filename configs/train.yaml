@@ -4,6 +4,7 @@
 #   python train.py data=folder data.root=PHOTOS episode.shot=5 output_dir=RUN
 #   python train.py output_dir=RUN resume=true
 #   python train.py --multirun data=cifar_fs seed=0,1,2
+#   python train.py logger=csv +trainer.accumulate_grad_batches=2     (any argument of Lightning's Trainer)
 
 defaults:
   - _self_
@@ -12,6 +13,8 @@ defaults:
   - data: demo
   - optional schedule: ${data}
   - model: metalab
+  - logger: tensorboard
+  - callbacks: default
   - experiment: null
 
 seed: 0
@@ -21,10 +24,10 @@ episodes: 10000  # of the final test
 validation_episodes: 500
 
 pretrain:  # LabNet on all training classes
-  steps: {cpu: 2000, gpu: 20000}  # one number holds on any device
+  steps: {cpu: 18000, gpu: 54000}  # one number holds on any device
   batch: 128
   validations: 4
-  rotations: {cpu: false, gpu: true}  # each quarter turn of a class is a class of its own; for long runs
+  rotations: false  # each quarter turn of a class is a class of its own
   smoothing: 0.1
   filter_rate: 0.02  # Muon, for the convolutions of blocks 2 to 4
   filter_decay: 0.15
@@ -33,9 +36,9 @@ pretrain:  # LabNet on all training classes
   reuse: null  # take LabNet from this run instead
 
 episodic:
-  steps: 1200
-  batch: 12  # episodes a step
-  validations: 3
+  steps: 3000
+  batch: 16  # episodes a step; if they vary, as many images as these would have
+  validations: 1
   frozen: true  # train the graph on cached embeddings; false trains LabNet with it
   varied: true  # vary the way, shot, query count and balance
   rate: 6.0e-4  # Adam
@@ -45,9 +48,10 @@ episodic:
   halve_every: null  # steps; if not given, the rate falls linearly
 
 augment:
-  shift: 8  # pixels
+  shift: 4  # pixels
   flip: true
   zoom: 0.0
+  crop: 0.65  # the most of an image's area that a random crop leaves out
   brightness: 0.15
   contrast: 0.15
   saturation: 0.15

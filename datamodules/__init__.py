@@ -1,1 +1,1 @@
-"""Images to episodes: sources, the packed store, sampling, augmentation and the evaluation protocol."""
+"""Images to episodes: sources, the packed store, sampling, augmentation and the DataModule."""

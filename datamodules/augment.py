@@ -7,9 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from datamodules.hardware import full_precision, to_device
+from datamodules.system.hardware import full_precision, to_device
 
 _LUMA = np.array([0.299, 0.587, 0.114])
+LARGE_IMAGE = 64  # pixels; from this side, random crops and zoomed views help, and below it they do harm
+_STRETCH = 0.25  # the largest logarithm of a crop's aspect ratio
 
 
 def unit_range(images: Tensor) -> Tensor:
@@ -31,6 +33,8 @@ class Augment:
     brightness: float = 0.0
     contrast: float = 0.0
     saturation: float = 0.0
+    crop: float = 0.0  # keeps from 1 - crop to all of the area, anywhere in the image and a little stretched
+    size: int | None = None  # of the result, in pixels, if not the image's own
 
     def __call__(self, images: Tensor, rng: np.random.Generator) -> Tensor:
         """uint8 [N, 3, H, H] to float in [0, 1]."""
@@ -38,10 +42,11 @@ class Augment:
         draws = to_device(np.hstack([self._geometry(rng, count, size), self._colour(rng, count)]), images.device)
         geometry, colour, towards_grey = draws[:, :6].view(-1, 2, 3), draws[:, 6:15].view(-1, 3, 3), draws[:, 15:]
         with full_precision(images):
-            grid = F.affine_grid(geometry, list(images.shape), align_corners=False)
+            shape = [count, 3, self.size or size, self.size or size]
+            grid = F.affine_grid(geometry, shape, align_corners=False)
             moved = F.grid_sample(images.float(), grid, padding_mode="reflection", align_corners=False).flatten(2)
             grey = (moved.mean(2) * towards_grey).sum(1)
-            return torch.baddbmm(grey.view(-1, 1, 1), colour, moved).clamp_(0, 1).view(images.shape)
+            return torch.baddbmm(grey.view(-1, 1, 1), colour, moved).clamp_(0, 1).view(shape)
 
     def _geometry(self, rng: np.random.Generator, count: int, size: int) -> np.ndarray:
         """[N, 6]: the affine map from output to input coordinates, which run from -1 to 1."""
@@ -50,7 +55,13 @@ class Augment:
         mirror = np.where(self.flip & (rng.random(count) < 0.5), -1, 1)
         right, down = rng.integers(-self.shift, self.shift + 1, (2, count)) * 2 / size
         cos, sin = scale * np.cos(angle), scale * np.sin(angle)
-        return np.stack([cos * mirror, -sin, right, sin * mirror, cos, down], axis=1, dtype=np.float32)
+        width = height = np.ones(count)
+        if self.crop:
+            area, aspect = 1 - self.crop * rng.random(count), np.exp(_STRETCH * rng.uniform(-1, 1, count))
+            width, height = np.sqrt([area * aspect, area / aspect]).clip(max=1)
+            right, down = [right, down] + (1 - np.array([width, height])) * rng.uniform(-1, 1, (2, count))
+        across = width * mirror
+        return np.stack([cos * across, -sin * height, right, sin * across, cos * height, down], 1, dtype=np.float32)
 
     def _colour(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """[N, 12]: the matrix on each pixel's RGB, then the weights of the image's mean RGB in the offset."""
@@ -59,3 +70,7 @@ class Augment:
         matrix = brightness * contrast * (saturation * np.eye(3) + (1 - saturation) * _LUMA)
         offset = brightness * (1 - contrast) * _LUMA
         return (np.concatenate([matrix, offset], axis=1).reshape(count, 12) / 255).astype(np.float32)
+
+
+# For photos of specimens. It has no flips, since a mirrored shell coils the wrong way.
+FOR_SPECIMENS = Augment(rotation=20, zoom=0.1, brightness=0.2)

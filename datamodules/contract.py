@@ -5,8 +5,8 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from datamodules.errors import UserError, some
-from datamodules.hardware import at_a_time
+from datamodules.system.errors import UserError, first_few
+from datamodules.system.hardware import chunk_size
 
 
 class Classifier(Protocol):
@@ -18,24 +18,29 @@ class Classifier(Protocol):
         ...
 
 
-def membership(labels: Tensor) -> Tensor:
-    """Support labels [E, S], checked, as one-hot floats [E, S, ways]."""
+def one_hot_labels(labels: Tensor, ways: int | None = None) -> Tensor:
+    """Support labels [E, S] as one-hot floats [E, S, ways].
+
+    Without `ways` the labels are counted and checked, for which the host has to wait for a GPU.
+    """
+    if ways:
+        return (labels[..., None] == torch.arange(ways, device=labels.device)).float()
     present = labels.unique()
     if labels.is_floating_point() or not len(present):
         raise UserError("Support labels must be integers, one for each support image.")
-    members = labels[..., None] == torch.arange(len(present), device=labels.device)
-    if not members.any(dim=-2).all():
+    one_hot = one_hot_labels(labels, len(present))
+    if not one_hot.any(dim=-2).all():
         raise UserError(
             "Support labels must run from 0 to ways - 1, "
-            f"each at least once in every episode; got {some(present.tolist())}. "
+            f"each at least once in every episode; got {first_few(present.tolist())}. "
             "Renumber them, as labels.unique(return_inverse=True)[1] does."
         )
-    return members.float()
+    return one_hot
 
 
-def class_means(support: Tensor, members: Tensor) -> Tensor:
+def class_means(support: Tensor, one_hot: Tensor) -> Tensor:
     """[E, S, D] and [E, S, ways] to [E, ways, D]."""
-    return (members / members.sum(dim=1, keepdim=True)).mT @ support
+    return (one_hot / one_hot.sum(dim=1, keepdim=True)).mT @ support
 
 
 def one_at_a_time(classify: Classifier) -> Classifier:
@@ -43,7 +48,7 @@ def one_at_a_time(classify: Classifier) -> Classifier:
 
     def alone(support: Tensor, support_labels: Tensor, query: Tensor) -> Tensor:
         episode = torch.arange(len(query), device=query.device).repeat_interleave(query.shape[1])
-        size = at_a_time(query.device, support[0].numel() + query[0, 0].numel())
+        size = chunk_size(query.device, support[0].numel() + query[0, 0].numel())
         parts = zip(episode.split(size), query.flatten(0, 1)[:, None].split(size), strict=True)
         return torch.cat([classify(support[rows], support_labels[rows], part) for rows, part in parts]).view(
             *query.shape[:2], -1

@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 from pillow_heif import register_heif_opener
 
-from datamodules.errors import UserError
-from datamodules.listing import listing
-from datamodules.parallel import parallel_map
 from datamodules.pictures import Box, Photo, Picture
+from datamodules.system.errors import UserError
+from datamodules.system.listing import listing
+from datamodules.system.parallel import parallel_map
 
 MAX_PIXELS = 260_000_000  # above the 200 megapixels of the largest phone sensors
 MAX_SIZE = 1024

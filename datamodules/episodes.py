@@ -7,10 +7,11 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from datamodules.errors import UserError, note, require_positive, some
+from datamodules.system.errors import UserError, first_few, note, require_positive
 
 T = TypeVar("T")
 BALANCES = ("balanced", "dirichlet", "one_class")
+STRANGER = -100  # the label of a training query that is of none of the classes, which cross-entropy ignores
 MAX_IMAGES = 20_000  # in one episode
 BLOCK = 250  # episodes drawn from one generator; part of what a seed means
 
@@ -60,7 +61,7 @@ def generator(seed: int, stream: str, *numbers: int) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(stream.encode()), *numbers])
 
 
-def fitted(shape: Shape, counts: Mapping[str, int], split: str, adapt: bool) -> Shape:
+def feasible_shape(shape: Shape, counts: Mapping[str, int], split: str, adapt: bool) -> Shape:
     """The shape, checked against the classes' sizes. With `adapt`, too many queries are lowered, not refused."""
     usable = {name: count for name, count in counts.items() if count > shape.shot}
     if len(usable) < shape.way:
@@ -78,11 +79,11 @@ def fitted(shape: Shape, counts: Mapping[str, int], split: str, adapt: bool) -> 
         note(f"The {split} classes are small: their episodes have {spare} queries a class, not {shape.query}.")
         shape = replace(shape, query=spare)
     if left_out := [f"{name} ({count})" for name, count in counts.items() if name not in usable]:
-        note(f"Too few images for a {shape.shot}-shot episode, so in no {split} episode: {some(left_out, 50)}")
+        note(f"Too few images for a {shape.shot}-shot episode, so in no {split} episode: {first_few(left_out, 50)}")
     if short := [f"{name} ({count})" for name, count in usable.items() if count < shape.shot + shape.query]:
         note(
             f"Fewer than {shape.shot + shape.query} images, so their queries repeat in {split} episodes: "
-            f"{some(short, 50)}"
+            f"{first_few(short, 50)}"
         )
     return shape
 

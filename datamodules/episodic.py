@@ -1,90 +1,157 @@
 """The episodic LightningDataModule."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
+from lightning import LightningDataModule
 
-from datamodules.episodes import Episodes, Shape, draw, generator
-from datamodules.evaluation import Embed, gather, rank_and_world
-from datamodules.hardware import at_a_time, to_device
-from datamodules.parallel import progress
-from datamodules.steps import StepDataModule
-from datamodules.store import Store
+from datamodules.augment import LARGE_IMAGE, Augment
+from datamodules.batches import EpisodeBatch, EvaluationLoader, TrainingLoader, gather
+from datamodules.episodes import Sampler, Shape, draw, feasible_shape, generator
+from datamodules.source import DataSource
+from datamodules.store import Store, pack_splits
+from datamodules.system.errors import UserError, require_positive
+from datamodules.system.ranks import rank_and_world
+from datamodules.varied import draw_varied
 
-_CACHED_PER_CLASS, _TURNS = 100, 3
+_USUAL = Augment(shift=4, flip=True, crop=0.65, brightness=0.15, contrast=0.15, saturation=0.15)
 
 
-class EpisodicDataModule(StepDataModule):
-    """Batches of `Episodes` of augmented images or, given a frozen `encoder`, of their embeddings.
+class EpisodicDataModule(LightningDataModule):
+    """Three loaders of `EpisodeBatch`. `from_name` makes one for a benchmark or a folder of photos.
 
-    With `varied`, shapes and balances vary around `shape`, so that a model cannot learn to count on any of them.
+    A module that learns from something other than episodes of images can have a method `training_batches(data)`,
+    which returns a function from a step's number to its batch.
+
+    Args:
+        stores: The images of "train" and, for their loaders, of "val" and "test".
+        shape: The shape of the episodes, or one for each split.
+        batch: Episodes a step, on each device.
+        steps: Training batches an epoch. Every epoch has new episodes.
+        augment: How to vary the training images. None leaves them as they are.
+        varied: Vary the training episodes' shape and balance, so that a model cannot come to count on either.
+        seed: Decides all episodes and their augmentation.
+        validation_episodes: How many episodes a validation has.
+        test_episodes: How many a test has.
+        evaluation_batch: Episodes in a batch of those two. None means `batch`.
     """
 
     def __init__(
         self,
         stores: Mapping[str, Store],
-        shape: Shape,
+        shape: Shape | Mapping[str, Shape],
         *,
+        batch: int = 8,
+        steps: int = 1000,
+        augment: Augment | None = None,
         varied: bool = False,
-        encoder: Embed | None = None,
-        **options: Any,
+        seed: int = 0,
+        validation_episodes: int = 500,
+        test_episodes: int = 10_000,
+        evaluation_batch: int | None = None,
     ) -> None:
-        super().__init__(stores, **options)
-        self.shape, self.varied, self.encoder = shape, varied, encoder
-        self.sizes = np.array(list(self.train.counts.values()))
-        self._embeddings: Tensor | None = None
+        super().__init__()
+        require_positive(batch=batch, steps=steps, validation_episodes=validation_episodes, test_episodes=test_episodes)
+        self.stores, self.shapes = stores, dict.fromkeys(stores, shape) if isinstance(shape, Shape) else shape
+        self.batch_size, self.evaluation_batch = batch, evaluation_batch
+        self.augment, self.varied, self.seed = augment or Augment(), varied, seed
+        self.episodes = {"val": validation_episodes, "test": test_episodes}
+        self.loader = TrainingLoader(self.training_episodes, steps)
+        self.record: dict[str, Any] = {}  # where the images came from, in plain values, for a checkpoint to keep
+        self.cropping: dict[str, bool] = {}  # see `DataSource.cropping`
 
-    def batch(self, step: int) -> Episodes[Tensor]:
-        rng = generator(self.seed, "train", step, rank_and_world()[0])
-        if self.encoder:
-            return self._embedded(rng, self.encoder)
-        support, support_labels, query, query_labels = self._draw(rng, self.sizes)
-        indices = np.hstack([support, query])
-        images = self.augment(self.train[indices.ravel()], rng).unflatten(0, indices.shape)
-        first, rest = images.tensor_split([support.shape[1]], dim=1)
-        return Episodes(first, to_device(support_labels, images.device), rest, to_device(query_labels, images.device))
+    @classmethod
+    def from_name(
+        cls, name: str, root: str | Path | None = None, shape: Shape | None = None, **options: Any
+    ) -> "EpisodicDataModule":
+        """For "demo", a benchmark, or a "folder" of classes at `root`. A benchmark without `root` is downloaded.
 
-    def _draw(self, rng: np.random.Generator, sizes: np.ndarray) -> Episodes[np.ndarray]:
-        if not self.varied:
-            return draw(rng, sizes, self.shape, self.batch_size)
-        way, query = self.shape.way, self.shape.query
-        shot = min(rng.choice([1, 1, self.shape.shot, 2, 5, 5]), np.sort(sizes)[-way] - 1)
-        way = np.clip(rng.choice([way] * 5 + [way * 0.6, way * 1.6]).round(), 2, (sizes > shot).sum())
-        shape = Shape(int(way), int(shot), int(rng.choice([query] * 3 + [15, 5, 1])))
-        kinds = [shape, *(replace(shape, balance="dirichlet", concentration=each) for each in (2.0, 0.3))]
-        kinds.append(replace(shape, balance="one_class"))
-        counts = rng.multinomial(self.batch_size, [0.44, 0.48, 0.04, 0.04])
-        parts = [draw(rng, sizes, kind, count) for kind, count in zip(kinds, counts, strict=True) if count]
-        support, support_labels, queries, query_labels = map(np.concatenate, zip(*parts, strict=True))
-        kept = rng.integers(1, shape.way + 1) if shape.query == 1 else None
-        return Episodes(support, support_labels, queries[:, :kept], query_labels[:, :kept])
-
-    def _embedded(self, rng: np.random.Generator, encoder: Embed) -> Episodes[Tensor]:
-        """Each class of an episode is upright, on its side or upside down.
-
-        The encoder knows the upright training classes far too well. Turned, they are as hard as novel classes.
+        `options` are the constructor's, and `image_size`, `fit`, `split`, `boxes` and `large_download` as in the
+        settings `data.*`. By default the images have the dataset's usual size, and are augmented as by `train.py`.
         """
-        if self._embeddings is None:
-            self._embeddings = self._embed_training_images(encoder)
-        sizes = self.sizes.clip(max=_CACHED_PER_CLASS)
-        support, support_labels, query, query_labels = self._draw(rng, sizes)
-        offsets = sizes.sum() * rng.integers(_TURNS, size=support.shape)
-        support, query = (
-            support + np.take_along_axis(offsets, support_labels, 1),
-            query + np.take_along_axis(offsets, query_labels, 1),
-        )
-        return gather(self._embeddings, Episodes(support, support_labels, query, query_labels))
+        own = {key: options.pop(key) for key in DataSource.__dataclass_fields__ if key in options}
+        source = DataSource.named(name, root, **own)
+        options.setdefault("augment", _USUAL if source.image_size >= LARGE_IMAGE else replace(_USUAL, crop=0))
+        return cls.from_source(source, shape or Shape(), **options)
 
-    @torch.no_grad()
-    def _embed_training_images(self, encoder: Embed) -> Tensor:
-        """Some augmented images of every class, then the same after each quarter turn."""
-        rng = generator(self.seed, "views")
-        spans = zip(self.sizes.cumsum() - self.sizes, self.sizes, strict=True)
-        chosen = np.concatenate([start + rng.permutation(size)[:_CACHED_PER_CLASS] for start, size in spans])
-        parts = np.array_split(chosen, -(-len(chosen) // at_a_time(self.train.device, 32 * self.train.size**2)))
-        work = progress("Embedding", [(turn, part) for turn in range(_TURNS) for part in parts], leave=False)
-        return torch.cat([encoder(self.augment(self.train[part], rng).rot90(turn, (2, 3))) for turn, part in work])
+    @classmethod
+    def from_source(
+        cls, source: DataSource, shape: Shape, *, seed: int = 0, exact_shape: bool = False, **options: Any
+    ) -> "EpisodicDataModule":
+        """Small classes in a user's folder get fewer queries than `shape` has, unless `exact_shape` forbids that."""
+        splits, adapt = source.for_training(shape, seed), source.name == "folder" and not exact_shape
+        shapes = {
+            split: feasible_shape(shape, {name: len(each) for name, each in classes.items()}, split, adapt)
+            for split, classes in splits.items()
+        }
+        data = cls(pack_splits(splits, source.image_size, source.fit), shapes, seed=seed, **options)
+        data.cropping = source.cropping(splits["test"])
+        data.record = {
+            "config": {
+                "data": asdict(source) | {"root": source.root and os.path.abspath(source.root)},
+                "episode": asdict(shape),
+                "seed": seed,
+            },
+            "classes": source.names(splits),
+            "stores": {split: store.key for split, store in data.stores.items()},
+            "photos": source.photos(splits["train"]),
+            "validation_photos": source.photos(splits["val"]),
+        }
+        return data
+
+    def training_episodes(self, step: int) -> EpisodeBatch:
+        """A pure function of the seed, the step and the rank."""
+        store, shape = self.stores["train"], self.shapes["train"]
+        rng = generator(self.seed, "train", step, rank_and_world()[0])
+        sizes = np.array(list(store.counts.values()))
+        indices = (draw_varied if self.varied else draw)(rng, sizes, shape, self.batch_size)
+        return EpisodeBatch(indices, store, partial(gather, lambda numbers: self.augment(store[numbers], rng)))
+
+    def sampler(self, split: str) -> Sampler:
+        if split not in self.stores:
+            raise UserError(f"This EpisodicDataModule has no {split!r} store. Give it one, or use from_name.")
+        return Sampler(self.stores[split].counts, self.shapes[split], self.seed, split)
+
+    def setup(self, stage: str) -> None:
+        if self.trainer:
+            for store in self.stores.values():
+                store.to(self.trainer.strategy.root_device)
+            if stage == "fit" and not self.trainer.global_step:  # a checkpoint's step is restored after this
+                self.loader.step = 0
+
+    def train_dataloader(self) -> TrainingLoader:
+        module = self.trainer and self.trainer.lightning_module
+        own: Callable[..., Callable[[int], Any]] | None = getattr(module, "training_batches", None)
+        self.loader.batch = own(self) if own else self.training_episodes
+        return self.loader
+
+    def val_dataloader(self) -> EvaluationLoader:
+        return self._evaluation_loader("val")
+
+    def test_dataloader(self) -> EvaluationLoader:
+        return self._evaluation_loader("test")
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"step": self.loader.step}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.loader.step = state_dict["step"]
+
+    def _evaluation_loader(self, split: str) -> EvaluationLoader:
+        sampler = self.sampler(split)
+        batch_size = self.evaluation_batch or self.batch_size
+        return EvaluationLoader(self.stores[split], sampler, self.episodes[split], batch_size)
+
+    @property
+    def classes(self) -> str:
+        return ", ".join(f"{len(store.counts)} {split}" for split, store in self.stores.items()) + " classes"
+
+    def __repr__(self) -> str:
+        return f"EpisodicDataModule({self.classes}; {self.shapes['train']})"
+
+    __str__ = __repr__  # Lightning's own would build all the loaders

@@ -10,10 +10,10 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from PIL import Image
 
-from datamodules.cache import Table
-from datamodules.errors import note
-from datamodules.listing import listing
-from datamodules.parallel import parallel_map
+from datamodules.system.cache import Table
+from datamodules.system.errors import note
+from datamodules.system.listing import listing
+from datamodules.system.parallel import parallel_map
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
 Raw = bytes | np.ndarray | Image.Image  # an encoded file, uint8 [H, W, 3], or an open image
@@ -73,7 +73,7 @@ def flatten(classes: Classes) -> list[Picture]:
 
 def labels_of(classes: Classes) -> np.ndarray:
     """The class number of each picture of `flatten(classes)`."""
-    return np.repeat(np.arange(len(classes)), [len(pictures) for pictures in classes.values()])
+    return np.repeat(np.arange(len(classes), dtype=np.int64), [len(pictures) for pictures in classes.values()])
 
 
 def digest_of(*parts: object) -> bytes:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from datamodules.errors import UserError, some
 from datamodules.pictures import Classes, Photo, class_key, digests
+from datamodules.system.errors import UserError, first_few
 
 _SAMPLE = 20  # photos a class of a benchmark, which would otherwise take megabytes of every checkpoint
 
@@ -58,6 +58,7 @@ class Seen:
             missing = [name for name in self.classes.get(split, ()) if class_key(name) not in here]
             if missing and not self.photos.get(split):
                 raise UserError(
-                    f"The model was trained or selected on {some(missing)}, and knows those classes by name only. They "
-                    "may be in this folder under new names. Restore the names, or give a folder of new classes only."
+                    f"The model was trained or selected on {first_few(missing)}, and knows those classes by name "
+                    "only. They may be in this folder under new names. Restore the names, or give a folder of new "
+                    "classes only."
                 )

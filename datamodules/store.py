@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from datamodules.atomic import atomic_write, remove_partial
-from datamodules.cache import Table, cache_folder, locked
 from datamodules.decode import UnreadableImages, decode_all
-from datamodules.hardware import to_device
 from datamodules.pictures import Classes, Picture, Splits, digests, file_digests, flatten, labels_of
+from datamodules.system.atomic import atomic_write, remove_partial
+from datamodules.system.cache import Table, cache_folder, locked
+from datamodules.system.hardware import to_device
 
 _VERSION = 1  # raise it when decoding changes a pixel
 
@@ -33,6 +33,9 @@ class Store:
 
     def __len__(self) -> int:
         return len(self._pixels)
+
+    def __repr__(self) -> str:
+        return f"Store({len(self):,} images of {len(self.counts)} classes, at {self.size} px)"
 
     def to(self, device: torch.device) -> "Store":
         """Deliver images on `device`. They move there for good if they take under a third of its free memory."""

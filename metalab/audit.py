@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from datamodules.contract import Classifier, one_at_a_time
-from datamodules.episodes import Episodes, Sampler, Shape, fitted, generator
-from datamodules.errors import UserError
-from datamodules.evaluation import Rearrange, accuracies
-from datamodules.interval import Score, score
-from datamodules.outputs import table
+from datamodules.episodes import Episodes, Sampler, Shape, feasible_shape, generator
+from datamodules.system.errors import UserError
+from datamodules.system.outputs import table
+from fsl_baselines.evaluation.evaluator import Rearrange, accuracies
+from fsl_baselines.evaluation.interval import Score, score
 
 _TOLERANCE = 0.5  # points: a smaller gap may be rounding in a model that is indifferent to order
 _STRICTNESS = 2  # half-widths of the 95% interval, so that a sound model is accused about once in 10,000 audits
@@ -97,7 +97,7 @@ def audit(
         raise UserError(f"An audit needs at least 30 episodes to tell a leak from luck, not episodes={episodes}.")
     names, counts = torch.as_tensor(labels).unique(return_counts=True)
     sizes = dict(zip(map(str, names.tolist()), counts.tolist(), strict=True))
-    shape = fitted(replace(shape or Shape(), balance="balanced"), sizes, split, adapt=False)
+    shape = feasible_shape(replace(shape or Shape(), balance="balanced"), sizes, split, adapt=False)
     items = items[torch.as_tensor(labels).argsort(stable=True).to(items.device)]
     noise = _noise_like(items, seed) if noise is None else noise
 

@@ -1,67 +1,86 @@
-"""A checkpoint: a network's weights, with all that is needed to rebuild and evaluate it."""
+"""A checkpoint: Lightning's own, with a format version and a record of the data that the network has seen."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from torch import Tensor
 
-from datamodules.errors import UserError
-from datamodules.saved import Format
 from datamodules.seen import Seen
-from metalab.maml import Maml
-from metalab.models import MetaLab, PaperMetaLab
-from metalab.network import Network
+from datamodules.system.ranks import is_first_rank
+from datamodules.system.saved import Format
+from metalab.models.factory import rebuild
+from metalab.models.network import Network
 
 BEST, LAST = "best.ckpt", "last.ckpt"
-CHECKPOINT = Format("checkpoint", version=1, files=(BEST, LAST))
-
-# A checkpoint names its model from this table and never by import path, so opening one runs no code of its choosing.
-NETWORKS: dict[str, Callable[..., Network]] = {"metalab": MetaLab, "metalab_paper": PaperMetaLab, "maml": Maml}
+CHECKPOINT = Format("checkpoint", version=2, files=(BEST, LAST))
+_PREFIX = "network."  # of the network's weights among a LightningModule's
 
 
-def build_network(config: dict[str, Any]) -> Network:
-    arguments = dict(config["model"])
-    name = arguments.pop("name")
-    if name == "metalab_paper":
-        arguments |= {key: config["episode"][key] for key in ("way", "shot", "query")}
-        arguments["image_size"] = config["data"]["image_size"]
-    if name not in NETWORKS:
-        raise UserError(
-            f"model={name} is fitted to each episode and has nothing to train. Use evaluate.py model={name}."
-        )
-    return NETWORKS[name](**arguments)
-
-
-@dataclass
+@dataclass(frozen=True, repr=False)
 class Checkpoint:
-    config: dict[str, Any]  # the run's settings, as plain values
-    classes: dict[str, list[str]]  # by split
-    stores: dict[str, str]  # by split: a key to the images' content
-    photos: list[bytes]  # the digests of the training photos, or of some of each class of a benchmark
-    weights: dict[str, Tensor] = field(default_factory=dict)
-    progress: dict[str, Any] = field(default_factory=dict)  # in last.ckpt only: what resuming needs
-    validation_photos: list[bytes] = field(default_factory=list)  # as `photos`; release 0.1.0 recorded none
+    """Besides Lightning's keys, `content` has those of `EpisodicDataModule.record`, if the data came from one."""
+
+    content: dict[str, Any]
 
     @classmethod
     def read(cls, path: str | Path) -> "Checkpoint":
+        """A file of any version, or a run's folder."""
         content = CHECKPOINT.read(path)
-        return cls(**{key: content[key] for key in cls.__dataclass_fields__ if key in content})
+        if content["version"] == 1:
+            from metalab.migration import upgraded  # which builds on this module
+
+            return upgraded(content)
+        return cls(content)
+
+    @classmethod
+    def of(cls, network: Network, record: dict[str, Any]) -> "Checkpoint":
+        """The network alone. A Trainer that is given it as `ckpt_path` starts from its weights, at step 0."""
+        return cls(
+            {
+                **CHECKPOINT.header,
+                **record,
+                "pytorch-lightning_version": version("lightning"),
+                "state_dict": {name: weight.cpu() for name, weight in network.state_dict(prefix=_PREFIX).items()},
+                "hyper_parameters": {"network": network.description},
+                "epoch": 0,
+                "global_step": 0,
+                "optimizer_states": [],
+                "lr_schedulers": [],
+            }
+        )
 
     def write(self, path: Path) -> None:
-        CHECKPOINT.write(path, vars(self))
+        if is_first_rank():
+            CHECKPOINT.write(path, self.content)
 
     @property
-    def image_size(self) -> int:
-        return int(self.config["data"]["image_size"])
+    def config(self) -> dict[str, Any]:
+        """The run's settings. From a Trainer of the user's own, only those of the data, or none."""
+        return self.content.get("config", {})
+
+    @property
+    def description(self) -> dict[str, Any]:
+        return self.content["hyper_parameters"]["network"]
+
+    @property
+    def image_size(self) -> int | None:
+        """That of the training images, if it is known."""
+        return self.config.get("data", self.description).get("image_size")
 
     @property
     def seen(self) -> Seen:
-        photos = {"train": self.photos, "val": self.validation_photos}
-        return Seen(self.classes, photos, benchmark=self.config["data"]["name"] != "folder")
+        photos = {"train": self.content.get("photos", []), "val": self.content.get("validation_photos", [])}
+        benchmark = self.config.get("data", {}).get("name", "folder") != "folder"
+        return Seen(self.content.get("classes", {}), photos, benchmark)
+
+    @property
+    def weights(self) -> dict[str, Tensor]:
+        state = self.content["state_dict"]
+        return {name.removeprefix(_PREFIX): weight for name, weight in state.items() if name.startswith(_PREFIX)}
 
     def network(self) -> Network:
-        network = build_network(self.config)
+        network = rebuild(self.description)
         network.load_state_dict(self.weights)
         return network.eval()

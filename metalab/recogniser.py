@@ -6,15 +6,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from datamodules.errors import UserError
-from datamodules.hardware import Hardware, at_a_time
+from datamodules.system.errors import UserError
+from datamodules.system.hardware import Hardware, images_per_chunk
 from metalab.checkpoint import Checkpoint
+
+
+def load(run: str | Path, device: str = "auto") -> "Recogniser":
+    """The classifier in a run folder or a .ckpt file, to call as `model(support, support_labels, query)`.
+
+    `device` is "auto", "cpu", "gpu" or, for example, "cuda:1".
+    """
+    return Recogniser(run, device)
 
 
 class Recogniser:
     def __init__(self, run: str | Path, device: str = "auto") -> None:
         checkpoint = Checkpoint.read(run)
-        self.device = Hardware.choose(device).device
+        self.device = Hardware.choose(str(device)).device
         self.network = checkpoint.network().to(self.device)
         self.image_size = checkpoint.image_size
 
@@ -46,13 +54,16 @@ class Recogniser:
             raise UserError(
                 f"Images must be uint8 RGB [N, 3, H, W] with N > 0, not {images.dtype} {list(images.shape)}."
             )
-        parts = images.flatten(0, -4).split(at_a_time(self.device, 32 * self.image_size**2))
+        parts = images.flatten(0, -4).split(images_per_chunk(self.device, self.image_size or images.shape[-1]))
         embeddings = torch.cat([self.network.embed(self._resized(part).to(self.device)) for part in parts])
         return embeddings.unflatten(0, images.shape[:-3])
 
+    def __repr__(self) -> str:
+        return f"Recogniser({self.network}, on {self.device})"
+
     def _resized(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
-        if height == width == self.image_size:
+        if not self.image_size or height == width == self.image_size:
             return images
         side = min(height, width)
         square = images.narrow(-2, (height - side) // 2, side).narrow(-1, (width - side) // 2, side)

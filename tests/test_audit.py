@@ -2,10 +2,10 @@ import torch
 import torch.nn.functional as F
 from making import BRIEF, SMALL, results, run
 
-from datamodules.episodes import Episodes, Shape
+from datamodules.episodes import Shape
 from fsl_baselines.classifiers.prototype import Prototype
 from metalab.audit import Audit, audit
-from metalab.models import PaperMetaLab
+from metalab.models.paper import PaperMetaLab
 
 LABELS = torch.arange(10).repeat(20)
 
@@ -17,7 +17,7 @@ def test_the_published_graph_learns_the_position_from_noise_and_is_caught():
     for _ in range(200):
         support, query = torch.randn(2, 32, 3, 2, 2, 8)
         optimizer.zero_grad()
-        sum(network.learn(Episodes(support, order, query, order))[0].values()).backward()
+        sum(network.compute_loss(support, F.one_hot(order).float(), query, order)[0].values()).backward()
         optimizer.step()
     found = audit(network.eval().classify, torch.randn(200, 2, 2, 8), LABELS, Shape(3, 1, 1), any_query_count=False)
     assert found.leaks

@@ -13,18 +13,18 @@ from PIL import Image
 from scipy.io import savemat
 from timm.data import ImageNetInfo
 
-from datamodules.dataset import Dataset
 from datamodules.decode import decode
 from datamodules.episodes import Shape
-from datamodules.errors import UserError
 from datamodules.pictures import Member, Photo, digests
 from datamodules.seen import Seen
+from datamodules.source import DataSource
 from datamodules.sources.archives import Archive
 from datamodules.sources.benchmarks import BENCHMARKS
 from datamodules.sources.folders import pooled
 from datamodules.sources.standard import Standard
 from datamodules.sources.unpickle import load_pickle
 from datamodules.store import Store
+from datamodules.system.errors import UserError
 
 MINI = Standard.named("mini_imagenet").classes
 SEED = {name: seed for seed, name in enumerate(name for names in MINI.values() for name in names)}
@@ -168,7 +168,7 @@ def test_archives_that_only_number_their_classes(tmp_path, kind):
             dump(root / f"{split}_images_png.pkl", pngs(images))
             dump(root / f"{split}_labels.pkl", {"label_specific": labels})
 
-    dataset = Dataset("mini_imagenet", str(build(tmp_path, write)))
+    dataset = DataSource("mini_imagenet", str(build(tmp_path, write)))
     splits = dataset.read()
     assert dataset.names(splits) == MINI
     np.testing.assert_array_equal(decode(splits["test"]["unnamed test/0"][0], 12), images_of(MINI["test"])[0])
@@ -229,7 +229,7 @@ def test_cifar_100_serves_both_its_benchmarks_and_trained_classes_are_left_out(t
             {b"data": images.transpose(0, 3, 1, 2).reshape(100, -1), b"fine_labels": list(range(100))},
         )
     dump(tmp_path / "cifar-100-python/meta", {b"fine_label_names": [name.encode() for name in names]})
-    trained, fc100 = list(Dataset("cifar_fs", str(tmp_path)).read()["train"]), Dataset("fc100", str(tmp_path))
+    trained, fc100 = list(DataSource("cifar_fs", str(tmp_path)).read()["train"]), DataSource("fc100", str(tmp_path))
     test = fc100.read()["test"]
     np.testing.assert_array_equal(decode(test["woman"][1], 32), images[names.index("woman")])
     kept = fc100.unseen(test, "test", Seen({"train": trained}))
@@ -251,7 +251,7 @@ def test_cub_is_cropped_to_its_boxes(tmp_path):
     (folder / "images.txt").write_text("".join(f"{at} {name}/1.jpg\n" for at, name in enumerate(names)))
     (folder / "bounding_boxes.txt").write_text("".join(f"{at} 8.0 16.0 16.0 16.0\n" for at in range(200)))
     for boxes, darkest in ((True, 255), (False, 0)):
-        test = Dataset("cub", str(tmp_path), split="frn", boxes=boxes).read()["test"]
+        test = DataSource("cub", str(tmp_path), split="frn", boxes=boxes).read()["test"]
         assert decode(next(iter(test.values()))[0], 8).min() == darkest
 
 
@@ -310,7 +310,7 @@ def test_aircraft_without_boxes_loses_its_banner_where_it_has_one(tmp_path, layo
         (tmp_path / "images_variant_test.txt").touch()
     if turned_off := layout.endswith("off"):
         (tmp_path / "images_box.txt").write_text("".join(f"{at:07d} 9 17 24 32\n" for at in range(100)))
-    test = Dataset("aircraft", str(tmp_path), boxes=not turned_off).read()["test"]
+    test = DataSource("aircraft", str(tmp_path), boxes=not turned_off).read()["test"]
     assert {photo.banner for (photo,) in test.values()} == {cut}
     for (photo,) in test.values():
         pixels = decode(photo, 24, "stretch")
@@ -335,7 +335,7 @@ def test_cars_are_split_in_devkit_order(tmp_path, layout):
 
 
 def test_crop_disease_under_its_other_spelling_is_for_evaluation_only(tmp_path):
-    dataset = Dataset("crop_disease", str(tmp_path))
+    dataset = DataSource("crop_disease", str(tmp_path))
     for name in [*dataset.standard.classes["test"], "Background_without_leaves"]:
         save_noise(tmp_path / "leaves" / name.replace("_(including_sour)", "").replace("_(maize)", "") / "1.png", 0)
     assert list(dataset.for_scoring("test", Shape(), 0)[1]) == dataset.standard.classes["test"]
@@ -361,7 +361,7 @@ def test_meta_inat_takes_its_validation_classes_from_training(tmp_path):
         "categories": [],
     }
     (tmp_path / "train_2017_bboxes.json").write_text(json.dumps(content))
-    splits = Dataset("meta_inat", str(tmp_path)).for_training(Shape(), 0)
+    splits = DataSource("meta_inat", str(tmp_path)).for_training(Shape(), 0)
     assert list(splits["test"]) == classes["test"]
     assert sorted([*splits["train"], *splits["val"]]) == sorted(classes["train"])
     assert len(splits["val"]) == 182

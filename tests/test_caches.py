@@ -13,16 +13,16 @@ from hypothesis import strategies as st
 from making import noise, save_noise
 from torch import nn
 
-from datamodules.errors import UserError
-from datamodules.evaluation import embed_store
-from datamodules.hardware import Hardware
-from datamodules.outputs import write_csv
 from datamodules.pictures import flatten
 from datamodules.sources.own import read_folder
 from datamodules.sources.torch_dataset import read_dataset
 from datamodules.store import Store
-from fsl_baselines.backbones import Backbone
-from fsl_baselines.features import extract
+from datamodules.system.errors import UserError
+from datamodules.system.hardware import Hardware
+from datamodules.system.outputs import write_csv
+from fsl_baselines.backbones.backbone import Backbone
+from fsl_baselines.backbones.features import extract
+from fsl_baselines.evaluation.evaluator import embed_store
 
 CPU = Hardware.choose("cpu", "32")
 
@@ -89,12 +89,12 @@ def test_a_full_disk_leaves_nothing_that_passes_for_complete(root, empty_cache, 
 def test_two_processes_building_at_once_both_get_it_right(empty_cache):
     script = """
 import hashlib, numpy, torch
-from datamodules.hardware import Hardware
+from datamodules.system.hardware import Hardware
 from datamodules.pictures import flatten
 from datamodules.sources.demo import demo_splits
 from datamodules.store import Store
-from fsl_baselines.backbones import Backbone
-from fsl_baselines.features import extract
+from fsl_baselines.backbones.backbone import Backbone
+from fsl_baselines.backbones.features import extract
 classes = demo_splits(16)["val"]
 print(flush=True), input()
 pixels = Store(classes, 16)[numpy.arange(1200)]

@@ -5,16 +5,17 @@ import torch
 import torch.nn.functional as F
 
 from datamodules.episodes import Sampler, Shape
-from datamodules.errors import UserError
-from datamodules.evaluation import accuracies
+from datamodules.system.errors import UserError
 from fsl_baselines.classifiers.knn import NearestNeighbour
 from fsl_baselines.classifiers.logistic import Logistic
 from fsl_baselines.classifiers.matching import Matching
 from fsl_baselines.classifiers.prototype import Prototype
 from fsl_baselines.classifiers.relation import Relation
 from fsl_baselines.classifiers.soft_kmeans import SoftKMeans
-from metalab.maml import Maml
-from metalab.models import MetaLab
+from fsl_baselines.evaluation.evaluator import accuracies
+from metalab.audit import in_class_order
+from metalab.models.maml import Maml
+from metalab.models.metalab import MetaLab
 
 WIDTH = 48
 
@@ -23,6 +24,7 @@ def labgnn():
     network = MetaLab(8, WIDTH // 4, 3).eval()
     for parameter in network.graph.parameters():  # or the interacters, which start at zero, would go untested
         parameter.data += 0.05 * torch.randn_like(parameter)
+    network.graph.confidence.data.zero_()
     return on(lambda each: F.normalize(each.unflatten(-1, (2, 2, -1)), dim=-1), network.classify)
 
 
@@ -31,7 +33,11 @@ def maml(first_order):
 
 
 def on(convert, classify):
-    return lambda support, labels, query: classify(convert(support), labels, convert(query)).detach()
+    def converted(support, labels, query):
+        return classify(convert(support), labels, convert(query)).detach()
+
+    converted.is_transductive = classify.__self__.is_transductive
+    return converted
 
 
 def relation():
@@ -39,7 +45,7 @@ def relation():
     return Relation(steps=60).fit(torch.randn(20, WIDTH)[labels] + 0.3 * torch.randn(200, WIDTH), labels)
 
 
-INDUCTIVE = {
+CLASSIFIERS = {
     "knn": NearestNeighbour,
     "knn cosine centred": lambda: NearestNeighbour("cosine", centre=True),
     "prototype": Prototype,
@@ -51,8 +57,9 @@ INDUCTIVE = {
     "relation": relation,
     "maml": lambda: maml(False),
     "maml first order": lambda: maml(True),
+    "soft k-means": SoftKMeans,
+    "metalab": labgnn,
 }
-CLASSIFIERS = INDUCTIVE | {"soft k-means": SoftKMeans, "metalab": labgnn}
 
 
 @pytest.fixture(scope="module", params=CLASSIFIERS)
@@ -104,10 +111,23 @@ def test_clear_classes_are_told_apart(classify):
     assert (logits.argmax(dim=-1) == truth).float().mean() > 0.5
 
 
-def test_noise_scores_at_chance(classify):
+def reads_the_position(support, labels, query):
+    return F.one_hot(torch.arange(query.shape[1]) * 4 // query.shape[1], 4).expand(len(query), -1, -1).float()
+
+
+def score_on_noise(classify):
+    """In class order, since shuffled queries would put even a classifier that cheats at chance."""
     torch.manual_seed(2)
     sampler = Sampler(dict.fromkeys("abcdefgh", 100), Shape(4, 1, 10), 0, "test")
-    assert accuracies(classify, torch.randn(800, WIDTH), sampler, 60).mean().item() == pytest.approx(0.25, abs=0.04)
+    return accuracies(classify, torch.randn(800, WIDTH), sampler, 60, in_class_order).mean().item()
+
+
+def test_noise_scores_at_chance(classify):
+    assert score_on_noise(classify) == pytest.approx(0.25, abs=0.04)
+
+
+def test_that_check_catches_a_classifier_that_reads_the_position():
+    assert score_on_noise(reads_the_position) == 1
 
 
 def test_labels_with_gaps_are_refused(classify):
@@ -116,7 +136,7 @@ def test_labels_with_gaps_are_refused(classify):
         classify(support, 2 * labels, query)
 
 
-@pytest.mark.parametrize("name", INDUCTIVE)
-def test_inductive_classifiers_share_nothing_between_queries(name):
-    classify, (support, labels, query, _) = INDUCTIVE[name](), episodes()
-    same(classify(support, labels, query[:, :1]), classify(support, labels, query)[:, :1])
+def test_queries_affect_one_another_only_in_a_classifier_that_says_so(classify):
+    support, labels, query, _ = episodes()
+    alone, together = classify(support, labels, query[:, :1]), classify(support, labels, query)[:, :1]
+    assert torch.allclose(alone, together, atol=2e-3, rtol=1e-4) != classify.is_transductive

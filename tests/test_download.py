@@ -19,12 +19,12 @@ import pytest
 import trustme
 from making import TINY, refusal, results, run
 
-from datamodules.errors import UserError
 from datamodules.pictures import digest_of
 from datamodules.sources import download, transfer
 from datamodules.sources.benchmarks import BENCHMARKS
 from datamodules.sources.download import Link, fetch
 from datamodules.sources.standard import Standard
+from datamodules.system.errors import UserError
 
 BODY = pickle.dumps(np.arange(5000))
 

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from datamodules.augment import Augment
-from datamodules.episodes import BALANCES, Sampler, Shape, fitted
-from datamodules.errors import UserError
-from datamodules.interval import MeanInterval, score
+from datamodules.episodes import BALANCES, Sampler, Shape, feasible_shape
 from datamodules.sources.own import split_classes
-from fsl_baselines.protocol import Protocol
+from datamodules.system.errors import UserError
+from fsl_baselines.evaluation.interval import MeanInterval, score
+from fsl_baselines.study.protocol import StudyProtocol
 
 COUNTS = dict.fromkeys("abcdefghij", 40)
 shapes = st.builds(Shape, st.integers(2, 6), st.integers(1, 4), st.integers(1, 20), st.sampled_from(BALANCES))
@@ -62,9 +62,9 @@ def test_dirichlet_shares_have_the_stated_spread():
 
 def test_small_classes_lower_the_queries_or_are_refused():
     counts = dict.fromkeys("abcde", 6)
-    assert fitted(Shape(), counts, "test", adapt=True).query == 5
+    assert feasible_shape(Shape(), counts, "test", adapt=True).query == 5
     with pytest.raises(UserError, match=r"episode\.query=5"):
-        fitted(Shape(), counts, "test", adapt=False)
+        feasible_shape(Shape(), counts, "test", adapt=False)
 
 
 @given(st.lists(st.integers(2, 9), min_size=9, max_size=60), st.integers(0, 4), seeds)
@@ -80,7 +80,7 @@ def test_splits_share_no_class_and_lose_none(sizes, singles, seed):
 def test_the_study_tests_no_photo_that_was_trained_on(sizes, seed):
     labels = np.repeat(np.arange(len(sizes)), sizes)
     seen = np.arange(len(labels)) % 2 == 0
-    train, test = Protocol().split(labels, seen, seed, 0)
+    train, test = StudyProtocol().split(labels, seen, seed, 0)
     assert not set(train) & set(test)
     assert not seen[test].any()
     assert set(labels[train]) == set(labels[test]) == set(labels)

@@ -5,7 +5,8 @@ import torch
 from making import make_classes, refusal, results, rows, run
 from PIL import Image
 
-from fsl_baselines.backbones import Backbone, pretrained, restore_timm
+from fsl_baselines.backbones.backbone import Backbone
+from fsl_baselines.backbones.timm_models import pretrained, restore_timm
 from fsl_baselines.identifier import Identifier
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from making import make_classes, refusal, rows, run
 
-from datamodules.errors import UserError, some
+from datamodules.system.errors import UserError, first_few
 
 
 def height(text):
@@ -52,4 +52,4 @@ def test_a_message_keeps_its_cause_and_remedy_whatever_it_quotes(quoted):
 
 
 def test_long_names_are_counted_and_not_cut():
-    assert some(["x" * 250] * 50, 50) == f"{'x' * 250}, {'x' * 250} and 48 more"
+    assert first_few(["x" * 250] * 50, 50) == f"{'x' * 250}, {'x' * 250} and 48 more"

@@ -6,14 +6,14 @@ import unicodedata
 import pytest
 from making import TINY, make_classes, refusal, results, rows, run, save_noise
 
-from datamodules.dataset import Dataset
+import metalab
 from datamodules.episodes import Shape
-from datamodules.errors import UserError
 from datamodules.pictures import Photo
 from datamodules.seen import Seen
+from datamodules.source import DataSource
 from datamodules.sources.standard import Standard
+from datamodules.system.errors import UserError
 from metalab.checkpoint import CHECKPOINT
-from metalab.cli.backbones import open_backbone
 
 SPELLINGS = ["émys orbis", "ÉMYS ORBIS", unicodedata.normalize("NFD", "Émys orbis"), " Émys orbis ", "Émys_orbis"]
 
@@ -88,7 +88,7 @@ def test_a_folder_of_the_validation_classes_is_for_tuning_only(trained, split, r
 def test_a_class_in_train_and_test_under_two_spellings_is_one_class(tmp_path, spelling):
     make_classes(tmp_path / "train", dict.fromkeys(["Émys orbis", *"abcd"], 2))
     make_classes(tmp_path / "test", dict.fromkeys([spelling, "e"], 3), first=10)
-    splits = Dataset("folder", str(tmp_path)).for_training(Shape(2), 0)
+    splits = DataSource("folder", str(tmp_path)).for_training(Shape(2), 0)
     sizes = sorted((name, len(each)) for classes in splits.values() for name, each in classes.items())
     assert sizes == [("a", 2), ("b", 2), ("c", 2), ("d", 2), ("e", 3), ("Émys orbis", 5)]
 
@@ -96,29 +96,29 @@ def test_a_class_in_train_and_test_under_two_spellings_is_one_class(tmp_path, sp
 @pytest.mark.parametrize("spelling", SPELLINGS)
 def test_a_trained_class_is_known_under_another_spelling(spelling):
     classes, seen = {spelling: [], "Emys orbis 2": []}, Seen({"train": ["Émys orbis"]})
-    assert list(Dataset("folder").unseen(classes, "all", seen)) == ["Emys orbis 2"]
+    assert list(DataSource("folder").unseen(classes, "all", seen)) == ["Emys orbis 2"]
 
 
 def test_between_benchmarks_validation_classes_count_and_spelling_is_exact():
     cifar = Seen(Standard.named("cifar_fs").classes, benchmark=True)
     fc100 = {name: [] for name in Standard.named("fc100").classes["test"]}
-    assert {*Dataset("fc100").unseen(fc100, "test", cifar)} == fc100.keys() & cifar.classes["test"]
+    assert {*DataSource("fc100").unseen(fc100, "test", cifar)} == fc100.keys() & cifar.classes["test"]
     eurosat = {name: [] for name in Standard.named("eurosat").classes["test"]}
     assert "forest" in cifar.classes["train"]
-    assert "Forest" in Dataset("eurosat").unseen(eurosat, "test", cifar)
+    assert "Forest" in DataSource("eurosat").unseen(eurosat, "test", cifar)
 
 
 def test_a_benchmarks_class_is_known_by_its_files_whatever_the_name_and_crop(tmp_path):
     bird, other = (str(save_noise(tmp_path / f"{seed}.png", seed)) for seed in range(2))
-    seen = Seen({"train": ["001"]}, {"train": Dataset("cub").photos({"001": [Photo(bird, (1, 1, 5, 5))]})}, True)
+    seen = Seen({"train": ["001"]}, {"train": DataSource("cub").photos({"001": [Photo(bird, (1, 1, 5, 5))]})}, True)
     classes = {"albatross": [Photo(bird)], "auklet": [Photo(other)]}
-    assert list(Dataset("folder").unseen(classes, "all", seen)) == ["auklet"]
+    assert list(DataSource("folder").unseen(classes, "all", seen)) == ["auklet"]
     with pytest.raises(UserError, match="on all 1 of"):
-        Dataset("cub", split="chen").unseen({"002": [Photo(bird, (2, 2, 6, 6))]}, "test", seen)
+        DataSource("cub", split="chen").unseen({"002": [Photo(bird, (2, 2, 6, 6))]}, "test", seen)
 
 
 def test_a_run_as_a_backbone_passes_on_its_validation_classes(trained, split):
-    backbone = open_backbone({"name": str(trained)})
+    backbone = metalab.Identifier.open_backbone(str(trained))
     assert backbone.classes == split["train"] + split["val"]
     assert len({*backbone.photos}) == 20 * len(backbone.classes)
 

@@ -6,14 +6,14 @@ import torch
 from making import results, rows, run
 from sklearn.metrics import precision_recall_fscore_support
 
-from datamodules.hardware import Hardware
 from datamodules.pictures import digests, flatten
 from datamodules.sources.own import read_folder
+from datamodules.system.hardware import Hardware
 from fsl_baselines import study
-from fsl_baselines.backbones import BACKBONE, Backbone
-from fsl_baselines.class_figures import ClassFigures
-from fsl_baselines.protocol import Protocol
-from metalab.cli.backbones import restore
+from fsl_baselines.backbones.backbone import BACKBONE, Backbone
+from fsl_baselines.evaluation.class_figures import ClassFigures
+from fsl_baselines.study.protocol import StudyProtocol
+from metalab.backbones import restore
 
 CPU = Hardware.choose("cpu")
 
@@ -50,7 +50,7 @@ def test_the_page_is_self_contained_and_names_stay_text(studied):
 
 
 def test_no_test_photo_or_copy_of_one_reaches_a_classifier(uneven, monkeypatch):
-    classes, _ = study.eligible(read_folder(uneven)["all"], Protocol())
+    classes, _ = study.eligible(read_folder(uneven)["all"], StudyProtocol())
     photos, met = flatten(classes), []
 
     def numbered(_, pictures, *__):
@@ -66,7 +66,7 @@ def test_no_test_photo_or_copy_of_one_reaches_a_classifier(uneven, monkeypatch):
     monkeypatch.setattr(
         study.KernelRidge, "fit", lambda *given: fitted_on.append(given[0][:, 0].tolist()) or fit(*given)
     )
-    done = study.Study.run(classes, Backbone(torch.nn.Identity(), 8, {}), CPU, Protocol(), 3, 0)
+    done = study.Study.run(classes, Backbone(torch.nn.Identity(), 8, {}), CPU, StudyProtocol(), 3, 0)
     assert all(not {*support} & {*query} for support, query in [*met, *zip(fitted_on, done.tested, strict=True)])
     assert {len(support) - len({*support}) for support, _ in met} == {0, 3 * 11}
 
@@ -84,9 +84,9 @@ def test_a_fine_tuned_backbone_is_reported_and_never_meets_a_test_photo(uneven, 
     assert list((tmp_path / "backbone/tensorboard").glob("events*"))
     assert results(tmp_path, "fit.json")["known"]["held_out"] == 17
 
-    classes, _ = study.eligible(read_folder(uneven)["all"], Protocol())
+    classes, _ = study.eligible(read_folder(uneven)["all"], StudyProtocol())
     monkeypatch.setattr(study, "methods", dict)
-    done = study.Study.run(classes, restore(BACKBONE.read(tmp_path / "backbone")), CPU, Protocol(), 3, 5)
+    done = study.Study.run(classes, restore(BACKBONE.read(tmp_path / "backbone")), CPU, StudyProtocol(), 3, 5)
     assert not {*digests([done.photos[each] for each in done.tested.ravel()])} & {*digests(flatten(packed[0]["train"]))}
 
 

@@ -1,6 +1,7 @@
 """Training and evaluation, through the commands."""
 
 import shutil
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,8 +12,11 @@ from scipy import stats
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import metalab
-from datamodules.errors import UserError
+from datamodules.contract import one_at_a_time
+from datamodules.system.errors import UserError
+from fsl_baselines.evaluation.evaluator import accuracies
 from metalab.checkpoint import Checkpoint
+from metalab.training.module import NetworkModule
 
 
 def test_a_short_run_learns(tmp_path):
@@ -46,8 +50,8 @@ def test_the_split_is_recorded_and_shares_no_class(trained):
 def test_tensorboard_has_losses_accuracies_speed_and_pictures(trained):
     tags = EventAccumulator(str(trained / "tensorboard")).Reload().Tags()
     losses = [f"episodic_loss/{name}" for name in ("light_edges", "colour_edges", "light_nodes", "prediction")]
-    others = ["episodic_accuracy/generation_02", "pretrain_validation/lower", "episodic_validation/accuracy"]
-    assert {*losses, *others, "pretrain_speed/learning_rate", "pretrain_speed/images_per_second"} <= {*tags["scalars"]}
+    others = ["episodic_accuracy/generation_02", "train/loss", "val/lower", "val/accuracy", "test/accuracy"]
+    assert {*losses, *others, "speed/learning_rate", "speed/images_per_second"} <= {*tags["scalars"]}
     assert {*tags["images"]} == {"episode/rgb_L_a_b", "graphs/edges_by_generation"}
 
 
@@ -118,13 +122,26 @@ def test_every_network_trains_and_is_evaluated_from_its_checkpoint(photos, tmp_p
 def test_baselines_on_frozen_features(photos, backbone, tmp_path, model):
     data = ["data=folder", f"data.root={photos}", "episode.shot=5"]
     run("evaluate", f"model={model}", *backbone, *data, "episodes=50", f"output_dir={tmp_path}")
-    assert results(tmp_path)["accuracy"] > 25
+    assert results(tmp_path)["accuracy"] > (40 if model == "relation" else 60)
     assert results(tmp_path)["split"] == ("test" if model == "relation" else "all")
 
 
 def test_a_run_as_a_backbone_meets_the_same_episodes(trained, tmp_path):
-    run("evaluate", "model=prototype", f"backbone={trained}", "episodes=40", f"output_dir={tmp_path}")
-    assert results(tmp_path)["classes"] == results(trained)["classes"]
+    """On one query LabGNN is nearest prototype, so on the same episodes the two must be right and wrong together."""
+    root = make_classes(tmp_path / "other", dict.fromkeys("abcdefg", 8), first=40)
+    shown = []
+
+    def recording(classify, features, sampler, episodes):
+        shown.append(sampler[:episodes])
+        return accuracies(one_at_a_time(classify), features, sampler, episodes)
+
+    with mock.patch("metalab.evaluation.accuracies", recording):
+        common = {"data.root": root, "episodes": 40, "trainer.precision": 32, "episode.query": 3}
+        own = metalab.evaluate(common | {"checkpoint": trained, "output_dir": tmp_path / "own"})
+        plain = metalab.evaluate(common | {"model": "prototype", "backbone": trained, "output_dir": tmp_path / "plain"})
+    np.testing.assert_equal(*shown)
+    assert own.episodes == plain.episodes
+    assert len({*own.episodes}) > 3
 
 
 def test_a_sweep_is_gathered_with_paired_differences(trained, photos, tmp_path):
@@ -151,3 +168,20 @@ def test_load_classifies_images_of_any_size(trained):
         model(support, torch.tensor([0, 2, 5]), support)
     with pytest.raises(UserError, match="uint8"):
         model(support / 255, torch.arange(3), support)
+
+
+@pytest.mark.parametrize(("scores", "best"), [([30, 90, 50, 60], 1), ([30, 40, 70, 60], 2), ([30, 40, 50, 60], 3)])
+def test_the_best_network_of_either_stage_is_the_one_tested(photos, tmp_path, monkeypatch, scores, best):
+    """Two validations of pre-training, then two of the graph."""
+    networks = []
+
+    def scripted(module):
+        networks.append({name: weight.clone() for name, weight in module.network.state_dict().items()})
+        module.log_dict({"val/accuracy": float(scores[len(networks) - 1]), "val/ci95": 1.0})
+
+    monkeypatch.setattr(NetworkModule, "on_validation_epoch_end", scripted)
+    run("train", *TINY, "data=folder", f"data.root={photos}", "data.image_size=16", f"output_dir={tmp_path / 'run'}")
+    torch.testing.assert_close(Checkpoint.read(tmp_path / "run").weights, networks[best], atol=0, rtol=0)
+    assert results(tmp_path / "run")["validation"]["mean"] == scores[best]
+    run("evaluate", f"checkpoint={tmp_path / 'run'}", "episodes=40", f"output_dir={tmp_path}")
+    assert rows(tmp_path / "episodes.csv") == rows(tmp_path / "run/episodes.csv")

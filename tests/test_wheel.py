@@ -12,8 +12,9 @@ from making import TINY, rows
 COMMANDS = """
 import json, sys
 import datamodules, fsl_baselines, metalab
-from metalab.cli import execute, usage
-assert all(str(each).startswith(sys.argv[1]) for each in (datamodules.__file__, fsl_baselines.__file__, usage.CONFIGS))
+from metalab.cli import execute
+from metalab.settings import configs
+assert all(str(each).startswith(sys.argv[1]) for each in (datamodules.__file__, fsl_baselines.__file__, configs.CONFIGS))
 sys.exit(max(execute(arguments) for arguments in json.loads(sys.argv[2])))
 """
 

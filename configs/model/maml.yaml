@@ -1,5 +1,6 @@
 # @package _global_
 model:
+  _target_: metalab.models.maml.Maml
   name: maml
   hidden: 32
   inner_steps: 5
@@ -14,3 +15,4 @@ episodic:
   varied: false
   rate: 3.0e-3
   scalar_rate: null
+augment: {crop: 0.0}

@@ -1,4 +1,4 @@
 # @package _global_
 pretrain:
-  steps: {cpu: 3600, gpu: 30000}
-augment: {shift: 4}
+  steps: {cpu: 7000, gpu: 21000}
+augment: {crop: 0.0}

@@ -1,4 +1,4 @@
 # @package _global_
 pretrain:
-  steps: {cpu: 1800, gpu: 30000}
-augment: {shift: 4}
+  steps: {cpu: 2400, gpu: 7200}
+augment: {crop: 0.0}

@@ -1,5 +1,5 @@
 # @package _global_
 pretrain:
-  steps: {cpu: 600, gpu: 3000}
+  steps: {cpu: 2000, gpu: 6000}
   batch: 64
-episodic: {steps: 400}
+episodic: {steps: 1500}

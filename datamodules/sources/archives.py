@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from datamodules.cache import cache_folder
-from datamodules.errors import UserError, some
 from datamodules.pictures import Classes, Member, Raw, Splits, digest_of, file_digests, grouped
 from datamodules.sources.folders import SPLIT_NAMES, entries
 from datamodules.sources.unpickle import load_pickle, refuse_web_page
 from datamodules.sources.wordnet import wordnet_ids
+from datamodules.system.cache import cache_folder
+from datamodules.system.errors import UserError, first_few
 
 _NAME = re.compile(
     r"(.*?)(?<![a-z])(train|validation|val|test)(?:_phase_train|_images|_images_png)?\.(?:pkl|pickle|npz)"
@@ -106,7 +106,7 @@ def _read(path: Path) -> Classes:
         isinstance(images, list | np.ndarray) and len(images) and np.ndim(images[0]) == 3 for images in content.values()
     ):
         raise UserError(
-            f"{path} has the keys {some(content)}; expected data and labels, or one array of images a class."
+            f"{path} has the keys {first_few(content)}; expected data and labels, or one array of images a class."
         )
     album = Archive(path, lambda: [image for images in content.values() for image in images])
     return _by_label(album, (name for name, images in content.items() for _ in range(len(images))))
@@ -130,7 +130,7 @@ def _key(path: Path, content: Any, *expected: str) -> str:
     for key in expected:
         if key in content:
             return key
-    raise UserError(f"{path} has the keys {some(content)}; expected {' or '.join(expected)}.")
+    raise UserError(f"{path} has the keys {first_few(content)}; expected {' or '.join(expected)}.")
 
 
 def _by_label(album: Archive, labels: Iterable[object]) -> Classes:

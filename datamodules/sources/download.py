@@ -10,11 +10,11 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from datamodules.cache import cache_folder, locked
-from datamodules.errors import UserError, note
 from datamodules.pictures import digest_of
 from datamodules.sources.transfer import REMEDY, length_of, size_of, transfer
 from datamodules.sources.unpickle import load_pickle, refuse_web_page
+from datamodules.system.cache import cache_folder, locked
+from datamodules.system.errors import UserError, note
 
 LARGE = 50 * 10**9  # bytes
 

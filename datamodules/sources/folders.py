@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from datamodules.errors import UserError, note
-from datamodules.listing import listing
 from datamodules.pictures import Classes, Photo, Picture, Splits
+from datamodules.system.errors import UserError, note
+from datamodules.system.listing import listing
 
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff"),

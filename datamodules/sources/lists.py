@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from datamodules.errors import UserError
 from datamodules.pictures import Classes, Photo, Splits, flatten, grouped
 from datamodules.sources.folders import SPLIT_NAMES, SUFFIXES
+from datamodules.system.errors import UserError
 
 _LABEL_COLUMNS = ("label", "class", "class_name", "wnid")
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from datamodules.episodes import Shape, generator
-from datamodules.errors import UserError, note, some
 from datamodules.pictures import Classes, Splits, class_key, without_copies
 from datamodules.sources.folders import SPLIT_NAMES, SUFFIXES, entries, existing, pooled, read_tree, subfolders
+from datamodules.system.errors import UserError, first_few, note
 
 _HELD_OUT = 0.2  # of the classes, for validation and again for testing
 
@@ -18,17 +18,17 @@ def read_folder(root: str | Path | None) -> Splits:
     if not any(classes.values()):
         raise UserError(f"{folder} holds no folders of photos. Expected one folder a class: {folder}/CLASS/photo.jpg.")
     if loose := [entry.name for entry in entries(folder) if entry.name.lower().endswith(SUFFIXES) and entry.is_file()]:
-        note(f"Photos outside any class folder are left out: {some(loose)}")
+        note(f"Photos outside any class folder are left out: {first_few(loose)}")
     if "all" not in found and (
         beside := [top.name for top in subfolders(folder) if top.name.lower() not in SPLIT_NAMES]
     ):
-        note(f"Folders beside train, val and test are left out: {some(beside)}")
+        note(f"Folders beside train, val and test are left out: {first_few(beside)}")
     if sum(map(len, found.values())) > len(classes):
         note("Some classes are in more than one of train, val and test, so those folders are read as one.")
         found = {"all": classes}
     classes = without_copies(classes)
     if empty := [name for name, pictures in classes.items() if not pictures]:
-        note(f"Classes with 0 photos are left out: {some(empty, 50)}")
+        note(f"Classes with 0 photos are left out: {first_few(empty, 50)}")
     return {split: {name: classes[name] for name in names if classes[name]} for split, names in found.items()}
 
 
@@ -44,7 +44,7 @@ def _one_spelling(found: Splits) -> Splits:
             if name != first:
                 others.append(f"{name!r} as {first!r}")
     if others:
-        note(f"Names that differ only in case, spacing or Unicode form are read as one class: {some(others)}")
+        note(f"Names that differ only in case, spacing or Unicode form are read as one class: {first_few(others)}")
     return merged
 
 
@@ -68,7 +68,7 @@ def split_classes(found: Splits, shape: Shape, seed: int) -> Splits:
             f"{shape.way * (len(missing) + 1)} classes of {shape.shot + 1} or more photos, "
             f"and there are {len(usable)}. "
             + (f"Use episode.way={most}, or add classes. " if most > 1 else "Add classes. ")
-            + "To identify photos among these classes, use `metalab fit`."
+            + "To identify photos among these classes, fit an identifier instead."
         )
     size = max(shape.way, round(_HELD_OUT * len(usable)))
     order = generator(seed, "classes").permutation(len(usable))

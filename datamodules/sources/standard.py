@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from datamodules.errors import UserError, some
 from datamodules.pictures import SPLITS, Member, Splits, flatten
 from datamodules.sources.archives import split_archives
 from datamodules.sources.benchmarks import BENCHMARKS, Benchmark
 from datamodules.sources.download import fetch
 from datamodules.sources.folders import entries, existing, pooled, read_tree, subfolders
 from datamodules.sources.lists import csv_lists
+from datamodules.system.errors import UserError, first_few
 
 UNNAMED = "unnamed "  # starts the name of a class that its archive only numbers
 _DEPTH = 3  # how far below the root a dataset may lie, as in eurosat/2750/ or fgvc-aircraft-2013b/data/
@@ -70,7 +70,7 @@ class Standard:
             )
         closest, description = (
             -1,
-            f"no images in a known layout (it holds {some(entry.name for entry in entries(root)) or 'nothing'})",
+            f"no images in a known layout (it holds {first_few(entry.name for entry in entries(root)) or 'nothing'})",
         )
         expected = {name for names in self.classes.values() for name in names}
         for found in self._candidates(root, _DEPTH):
@@ -146,9 +146,9 @@ class Standard:
         if "all" not in found:
             parts = [f"classes by split ({_counts({split: len(classes) for split, classes in found.items()})})"]
         if missing := sorted(expected - names):
-            parts.append(f"missing or empty: {some(missing)}")
+            parts.append(f"missing or empty: {first_few(missing)}")
         if expected and (extra := sorted(names - expected)):
-            parts.append(f"not in {self.name}: {some(extra)}")
+            parts.append(f"not in {self.name}: {first_few(extra)}")
         return "; ".join(parts)
 
 

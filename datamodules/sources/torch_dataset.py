@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from PIL import Image
 
-from datamodules.errors import UserError
-from datamodules.parallel import progress
 from datamodules.pictures import Classes, Member, Raw, grouped
+from datamodules.system.errors import UserError
+from datamodules.system.parallel import progress
 
 
 class _DatasetAlbum:

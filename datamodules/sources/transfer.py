@@ -15,8 +15,8 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
 
-from datamodules.errors import UserError
-from datamodules.parallel import progress
+from datamodules.system.errors import UserError
+from datamodules.system.parallel import progress
 
 REMEDY = "Try again, or get the dataset another way and give data.root=FOLDER."
 _PATIENCE = 60  # seconds of silence from a server

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from datamodules.errors import UserError
+from datamodules.system.errors import UserError
 
 _MAPPED_FROM = 256  # bytes; a shorter string is a key or a name, and is copied
 

@@ -4,23 +4,31 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from datamodules.contract import membership
-from datamodules.errors import UserError
+from datamodules.contract import one_hot_labels
+from datamodules.system.errors import UserError
 
 
 class Baseline:
+    is_transductive = False  # whether a query's answer may depend on the other queries
+
     def __init__(self, centre: bool = False, normalise: bool = False) -> None:
         """`centre` subtracts the mean of the supports; `normalise` then scales each vector to unit length."""
         self.centre, self.normalise = centre, normalise
 
     def __call__(self, support: Tensor, support_labels: Tensor, query: Tensor) -> Tensor:
-        return self.logits(self.prepared(support, support), membership(support_labels), self.prepared(query, support))
+        return self.logits(
+            self.prepared(support, support), one_hot_labels(support_labels), self.prepared(query, support)
+        )
+
+    def __repr__(self) -> str:
+        options = (f"{key}={value!r}" for key, value in vars(self).items() if isinstance(value, str | int | float))
+        return f"{type(self).__name__}({', '.join(options)})"
 
     def prepared(self, features: Tensor, support: Tensor) -> Tensor:
         features = features - support.mean(dim=-2, keepdim=True) if self.centre else features
         return F.normalize(features, dim=-1) if self.normalise else features
 
-    def logits(self, support: Tensor, members: Tensor, query: Tensor) -> Tensor:
+    def logits(self, support: Tensor, one_hot: Tensor, query: Tensor) -> Tensor:
         """Prepared features [E, S, D] and [E, Q, D], with one-hot labels [E, S, ways], to [E, Q, ways]."""
         raise NotImplementedError
 
@@ -41,8 +49,8 @@ class MetricBaseline(Baseline):
         return -(own.square() + their.square() - 2 * products).clamp(min=0).sqrt()
 
 
-def by_class(scores: Tensor, members: Tensor, reduce: str) -> Tensor:
+def by_class(scores: Tensor, one_hot: Tensor, reduce: str) -> Tensor:
     """Scores of supports [E, Q, S] to those of classes [E, Q, ways]."""
-    labels = members.argmax(dim=-1)[:, None].expand_as(scores)
-    classes = torch.empty(*scores.shape[:2], members.shape[2], dtype=scores.dtype, device=scores.device)
+    labels = one_hot.argmax(dim=-1)[:, None].expand_as(scores)
+    classes = torch.empty(*scores.shape[:2], one_hot.shape[2], dtype=scores.dtype, device=scores.device)
     return classes.scatter_reduce_(2, labels, scores, reduce, include_self=False)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from datamodules.errors import require_positive
+from datamodules.system.errors import require_positive
 from fsl_baselines.classifiers.baseline import Baseline
 
 Operator = Callable[[Tensor], Tensor]
@@ -26,9 +26,9 @@ class Logistic(Baseline):
         require_positive(**{"model.C": C})
         self.C, self.class_weights = C, class_weights
 
-    def logits(self, support: Tensor, members: Tensor, query: Tensor) -> Tensor:
-        _, supports, ways = members.shape
-        targets = members.mT.double().contiguous()  # [E, ways, S], as is everything below
+    def logits(self, support: Tensor, one_hot: Tensor, query: Tensor) -> Tensor:
+        _, supports, ways = one_hot.shape
+        targets = one_hot.mT.double().contiguous()  # [E, ways, S], as is everything below
         weights = torch.full_like(targets[:, :1], self.C)
         if self.class_weights:
             weights *= supports / ways * (targets / targets.sum(dim=2, keepdim=True)).sum(dim=1, keepdim=True)

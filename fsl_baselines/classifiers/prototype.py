@@ -9,5 +9,5 @@ from fsl_baselines.classifiers.baseline import MetricBaseline
 class Prototype(MetricBaseline):
     """A class scores as the mean of its supports."""
 
-    def logits(self, support: Tensor, members: Tensor, query: Tensor) -> Tensor:
-        return self.similarity(query, class_means(support, members))
+    def logits(self, support: Tensor, one_hot: Tensor, query: Tensor) -> Tensor:
+        return self.similarity(query, class_means(support, one_hot))

@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from datamodules.contract import class_means
 from datamodules.episodes import generator
-from datamodules.errors import UserError, require_positive
-from datamodules.hardware import at_a_time, to_device
+from datamodules.system.errors import UserError, require_positive
+from datamodules.system.hardware import chunk_size, to_device
 from fsl_baselines.classifiers.baseline import Baseline
 
 _PAIRS = 128  # of each kind, in a step
@@ -46,9 +46,9 @@ class Relation(Baseline):
         network.requires_grad_(False)
         return self
 
-    def logits(self, support: Tensor, members: Tensor, query: Tensor) -> Tensor:
-        prototypes = class_means(support, members)[:, None]
-        parts = query.split(at_a_time(query.device, prototypes.numel()), dim=1)
+    def logits(self, support: Tensor, one_hot: Tensor, query: Tensor) -> Tensor:
+        prototypes = class_means(support, one_hot)[:, None]
+        parts = query.split(chunk_size(query.device, prototypes.numel()), dim=1)
         return torch.cat([self._score(part[:, :, None], prototypes) for part in parts], dim=1)
 
     def _score(self, query: Tensor, prototypes: Tensor) -> Tensor:

@@ -4,11 +4,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from datamodules.contract import membership
+from datamodules.contract import one_hot_labels
 
 
 class SoftKMeans:
     """On features centred on the episode and normalised, queries pull each class's mean towards themselves."""
+
+    is_transductive = True
 
     def __init__(self, temperature: float = 10.0, steps: int = 8) -> None:
         self.temperature, self.steps = temperature, steps
@@ -17,7 +19,7 @@ class SoftKMeans:
         everything = torch.cat([support, query], dim=1)
         everything = F.normalize(everything - everything.mean(dim=1, keepdim=True), dim=-1)
         support, query = everything.tensor_split([support.shape[1]], dim=1)
-        means = sums = membership(support_labels).mT @ support
+        means = sums = one_hot_labels(support_labels).mT @ support
         for _ in range(self.steps):
             means = sums + self._scores(query, means).softmax(dim=-1).mT @ query
         return self._scores(query, means)

@@ -1,13 +1,14 @@
 """The command line. Nothing slow is imported until the settings have been checked."""
 
 import errno
-import importlib
 import logging
 import os
 import sys
 import warnings
 
-from datamodules.errors import UserError, on_one_screen
+from datamodules.system.errors import Interrupted, UserError, on_one_screen
+from metalab.cli import usage
+from metalab.settings.configs import nearest
 
 COMMANDS = ("train", "evaluate", "audit", "gather", "inspect", "study", "fit", "predict")
 
@@ -23,6 +24,9 @@ def execute(arguments: list[str]) -> int:
         return _dispatch(arguments)
     except UserError as error:
         message = str(error)
+    except Interrupted as stop:
+        print(stop, file=sys.stderr)
+        return stop.exit_code
     except KeyboardInterrupt:
         print("\nStopped.", file=sys.stderr)
         return 130
@@ -39,49 +43,52 @@ def execute(arguments: list[str]) -> int:
         ):
             raise
         message = (
-            "Out of memory. Lower the batch (pretrain.batch, episodic.batch), data.image_size, or the episode's size."
+            "Out of memory. A training run goes on in the same output_dir with resume=true and a lower pretrain.batch "
+            "or episodic.batch. Otherwise lower data.image_size or the episode's size."
         )
     print(f"Error: {message}", file=sys.stderr)
     return 2
 
 
 def _dispatch(arguments: list[str]) -> int:
-    from metalab.cli import usage
-
     if not arguments or arguments[0] in ("-h", "--help"):
         print(usage.overview(COMMANDS))
         return 0
     command, *overrides = arguments
     if command not in COMMANDS:
-        raise UserError(f"There is no command {command!r}. {usage.nearest(command, COMMANDS)}")
+        raise UserError(f"There is no command {command!r}. {nearest(command, COMMANDS)}")
     if {"-h", "--help"} & {*overrides}:
         print(usage.of(command))
         return 0
 
-    from metalab.cli.sweep import jobs
+    from metalab.cli import commands
+    from metalab.cli.arguments import jobs
 
-    planned = jobs(command, overrides)
-    module = importlib.import_module(f"metalab.cli.{command}")
-    return max(module.run(config) or 0 for config in planned)
+    failures = [getattr(commands, command)(job) for job in jobs(command, overrides)]
+    return int(any(failures))
 
 
-class _Notes(logging.Handler):
-    """Each note once, from the first rank."""
+class _Terminal(logging.Handler):
+    """Results on standard output and each note once on standard error, from the first rank."""
 
     def __init__(self) -> None:
         super().__init__()
         self.said: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        first = all(os.environ.get(name, "0") == "0" for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID"))
-        if first and (message := record.getMessage()) not in self.said:
+        if any(os.environ.get(name, "0") != "0" for name in ("RANK", "LOCAL_RANK", "NODE_RANK", "SLURM_PROCID")):
+            return
+        if record.levelno < logging.WARNING:
+            print(record.getMessage(), flush=True)
+        elif (message := record.getMessage()) not in self.said:
             self.said.add(message)
             print(f"Note: {message}", file=sys.stderr)
 
 
 def _quieten() -> None:
     """Libraries' advice is for their programmers; PYTHONWARNINGS=default brings the warnings back."""
-    logging.getLogger("metalab").handlers = [_Notes()]
+    logging.getLogger("metalab").handlers = [_Terminal()]
+    logging.getLogger("metalab").setLevel(logging.INFO)
     logging.getLogger("metalab").propagate = False
     # A filter and not a level, because these libraries set their own levels when they are imported.
     for name in (

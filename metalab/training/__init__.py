@@ -1,1 +1,1 @@
-"""Training: the two LightningModules, and the run that takes a network through them."""
+"""Training: the two LightningModules, their callbacks, and the run that takes a network through both."""

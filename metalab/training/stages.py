@@ -1,161 +1,156 @@
-"""The LightningModules: whole-class pre-training of LabNet, and episodic training."""
+"""The stages of a run, each a LightningModule under a Trainer that is made from the settings."""
 
+import inspect
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-import torch.nn.functional as F
-from lightning import LightningModule
-from torch import Tensor, nn
+from hydra.errors import InstantiationException
+from hydra.utils import instantiate
+from lightning import Callback, Trainer
+from lightning.fabric.plugins.environments.slurm import SLURMEnvironment
+from lightning.fabric.plugins.environments.torchelastic import TorchElasticEnvironment
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.callbacks import Checkpoint as CheckpointCallback
+from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.loggers import Logger
 
-from datamodules.episodes import Episodes, generator
-from datamodules.evaluation import Trial, accuracies, embed_store
-from datamodules.interval import Score, score
-from metalab.audit import in_class_order
-from metalab.losses import Terms
-from metalab.models import MetaLab
-from metalab.network import Network
-from metalab.training.muon import Muon
+from datamodules.episodic import EpisodicDataModule
+from datamodules.system.errors import UserError
+from datamodules.system.hardware import Hardware
+from datamodules.system.ranks import rank_and_world
+from fsl_baselines.evaluation.evaluator import episodes_per_chunk
+from metalab.checkpoint import LAST, Checkpoint
+from metalab.models.network import Network
+from metalab.settings.configs import nearest
+from metalab.settings.job import literal
+from metalab.settings.schema import EpisodicSettings, PretrainSettings, TrainSettings
+from metalab.training.episodic import EpisodicModule
+from metalab.training.module import NetworkModule
+from metalab.training.pretrain import PretrainModule
+from metalab.training.safekeeping import AtomicCheckpointIO, Resumable, Selection
 
-
-class Stage(LightningModule):
-    """All that a step does follows from the seed and the step's number, so a resumed run repeats the unbroken one."""
-
-    name: str
-
-    def __init__(self, network: Network, recipe: dict[str, Any], seed: int) -> None:
-        super().__init__()
-        self.network, self.recipe, self.seed = network, recipe, seed
-        self.step = 0  # how many are done
-        self.optimizer_state: dict[str, Any] | None = None  # to resume from
-        self.validation = Score(float("nan"), float("nan"))
-
-    def make_optimizer(self) -> torch.optim.Optimizer:
-        raise NotImplementedError
-
-    def learn(self, batch: Any) -> tuple[Terms, dict[str, Tensor]]:
-        """The loss terms, and accuracies by name."""
-        raise NotImplementedError
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        optimizer = self.make_optimizer()
-        self.peak_rates = [group["lr"] for group in optimizer.param_groups]
-        if self.optimizer_state:
-            optimizer.load_state_dict(self.optimizer_state)
-        return optimizer
-
-    def rate(self) -> float:
-        """The share of the peak learning rate: halved at intervals, or else a short rise and a linear fall."""
-        if interval := self.recipe.get("halve_every"):
-            return float(0.5 ** (self.step // interval))
-        steps: int = self.recipe["steps"]
-        return min((self.step + 1) / (0.05 * steps), (1 - self.step / steps) / 0.95, 1)
-
-    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
-        for group, peak in zip(self.trainer.optimizers[0].param_groups, self.peak_rates, strict=True):
-            group["lr"] = peak * self.rate()
-        source = (
-            torch.cuda.default_generators[self.device.index] if self.device.type == "cuda" else torch.default_generator
-        )
-        source.manual_seed(int(generator(self.seed, "dropout", self.step, self.global_rank).integers(2**62)))
-
-    def training_step(self, batch: Any) -> dict[str, Any]:
-        terms, accuracy = self.learn(batch)
-        self.step += 1
-        figures = {f"loss/{name}": term.detach() for name, term in terms.items()}
-        figures |= {f"accuracy/{name}": 100 * value for name, value in accuracy.items()}
-        return {"loss": torch.stack(list(terms.values())).sum(), "figures": figures}
-
-    def validation_embeddings(self, trial: Trial) -> Tensor:
-        return embed_store(self.network.embed, trial.store)
-
-    def validation_step(self, trial: Trial) -> None:
-        self.validation = score(
-            accuracies(self.network.classify, self.validation_embeddings(trial), trial.sampler, trial.episodes)
-        )
+_LOG_EVERY = 20  # steps
 
 
-class Pretraining(Stage):
-    """A linear classifier over all training classes on each tier: of both halves together, and of each alone."""
-
-    name = "pretrain"
-
-    def __init__(self, network: MetaLab, recipe: dict[str, Any], seed: int, classes: int) -> None:
-        super().__init__(network, recipe, seed)
-        network.graph.requires_grad_(False)
-        self.turns = 4 if recipe["rotations"] else 1
-        bound = (2 * network.embedding) ** -0.5
-        self.classifier = nn.Parameter(
-            torch.empty(2, 2, network.embedding, classes * self.turns).uniform_(-bound, bound)
-        )
-
-    def make_optimizer(self) -> torch.optim.Optimizer:
-        # The first block's filters have too few inputs to be orthogonal to one another.
-        layers = [layer for layer in self.network.encoder.modules() if isinstance(layer, nn.Conv2d)][1:]
-        filters = [layer.weight for layer in layers]
-        rest = [each for each in self.parameters() if each.requires_grad and not any(each is bank for bank in filters)]
-        groups = [
-            {
-                "params": filters,
-                "lr": self.recipe["filter_rate"],
-                "weight_decay": self.recipe["filter_decay"],
-                "banks": layers[0].groups,
-            },
-            {"params": rest, "lr": self.recipe["rate"], "weight_decay": self.recipe["decay"]},
-        ]
-        return Muon(groups, torch.bfloat16 if self.trainer.precision == "bf16-mixed" else torch.float32)
-
-    def learn(self, batch: tuple[Tensor, Tensor]) -> tuple[Terms, dict[str, Tensor]]:
-        images, labels = batch
-        if self.turns > 1:  # each quarter turn of a class is a class of its own
-            images = torch.cat([part.rot90(turn, (2, 3)) for turn, part in enumerate(images.tensor_split(4))])
-            labels = torch.cat([4 * part + turn for turn, part in enumerate(labels.tensor_split(4))])
-        light, colour = torch.einsum("nthd,thdc->hnct", self.network.encoder(images), self.classifier).float()
-        targets = labels[:, None].expand(-1, 2)
-        # Left to the joint loss, each half leans on the other, and neither graph gets good nodes.
-        views = {"both": (2, light + colour), "light": (1, 1.5 * light), "colour": (1, 1.5 * colour)}
-        terms = {
-            name: weight * F.cross_entropy(logits, targets, label_smoothing=self.recipe["smoothing"])
-            for name, (weight, logits) in views.items()
-        }
-        return terms, {"classes": (views["both"][1][..., -1].argmax(dim=1) == labels).float().mean()}
+def train_stages(
+    settings: TrainSettings,
+    network: Network,
+    data: EpisodicDataModule,
+    hardware: Hardware,
+    logger: Logger,
+    selection: Selection,
+    resuming: Checkpoint | None,
+) -> None:
+    """Leaves the network at its best validation. Each stage starts from the best one before it."""
+    folder, progress = Path(settings.output_dir), resuming.content if resuming else {}
+    if state := progress.get("callbacks", {}).get(selection.state_key):
+        selection.load_state_dict(state)
+    stages: list[tuple[str, PretrainSettings | EpisodicSettings, Callable[[], NetworkModule]]] = [
+        ("pretrain", settings.pretrain, partial(pretrain_module, network, settings.pretrain)),
+        ("episodic", settings.episodic, partial(episodic_module, network, settings.episodic)),
+    ]
+    if progress.get("stage") == "episodic":
+        del stages[0]
+    with network.evaluating(), torch.no_grad():
+        probe = network.embed(data.stores["val"][np.zeros(1, np.int64)])
+    data.evaluation_batch = episodes_per_chunk(hardware.device, data.shapes["val"], probe.numel())
+    for name, recipe, make_module in stages:
+        resumed = progress.get("stage") == name
+        if recipe.steps and not (resumed and progress["stage_finished"]):
+            torch.manual_seed(settings.seed)
+            module = make_module().train()
+            if settings.trainer.compile and not (name == "episodic" and settings.episodic.varied):
+                module.compute_loss = torch.compile(module.compute_loss, fullgraph=True, dynamic=False)
+            trainer = _trainer(settings, recipe, hardware, logger, [selection, Resumable(folder, settings.seed)])
+            data.loader.length = recipe.steps * trainer.accumulate_grad_batches
+            if name == "episodic":  # Lightning has no public way to go on along the logs' axis
+                trainer.fit_loop.epoch_loop._batches_that_stepped = settings.pretrain.steps
+            with warnings.catch_warnings():
+                warnings.filterwarnings(
+                    "ignore", "You're resuming from a checkpoint that ended"
+                )  # the data resumes too
+                trainer.fit(module, data, ckpt_path=folder / LAST if resumed else None)
+        selection.restore_best()
 
 
-class EpisodicTraining(Stage):
-    """Trains the classifier on episodes: with its encoder, or on the embeddings of a frozen one."""
+def pretrain_module(network: Any, recipe: PretrainSettings) -> PretrainModule:
+    return PretrainModule(
+        network,
+        batch_size=recipe.batch,
+        rotations=recipe.rotations,
+        label_smoothing=recipe.smoothing,
+        filter_lr=recipe.filter_rate,
+        filter_weight_decay=recipe.filter_decay,
+        lr=recipe.rate,
+        weight_decay=recipe.decay,
+    )
 
-    name = "episodic"
 
-    def __init__(self, network: Network, recipe: dict[str, Any], seed: int) -> None:
-        super().__init__(network, recipe, seed)
-        network.requires_grad_(True).encoder.requires_grad_(not recipe["frozen"])
-        self._validation_embeddings: Tensor | None = None
+def episodic_module(network: Network, recipe: EpisodicSettings) -> EpisodicModule:
+    return EpisodicModule(
+        network,
+        frozen=recipe.frozen,
+        lr=recipe.rate,
+        weight_decay=recipe.decay,
+        scalar_lr=recipe.scalar_rate,
+        halve_every=recipe.halve_every,
+        class_order=recipe.class_order,
+    )
 
-    def make_optimizer(self) -> torch.optim.Optimizer:
-        # Single numbers and the layers that see only a few are far less prone to overfit than the wide layers.
-        groups: dict[float, list[Tensor]] = {}
-        for name, parameter in self.network.named_parameters():
-            if parameter.requires_grad:
-                narrow = self.recipe["scalar_rate"] and (parameter.ndim == 0 or "similarity" in name)
-                groups.setdefault(self.recipe["scalar_rate" if narrow else "rate"], []).append(parameter)
-        kernel: dict[str, Any] = {
-            "foreach" if self.recipe["clip"] else "fused": True
-        }  # Lightning cannot clip a fused one
-        rated = [{"params": parameters, "lr": rate} for rate, parameters in groups.items()]
-        return torch.optim.Adam(rated, weight_decay=self.recipe["decay"], **kernel)
 
-    def learn(self, batch: Episodes[Tensor]) -> tuple[Terms, dict[str, Tensor]]:
-        if self.recipe.get("class_order"):
-            batch = in_class_order(batch)
-        if not self.recipe["frozen"]:
-            images = torch.cat([batch.support, batch.query], dim=1)
-            embeddings = self.network.embed(images.flatten(0, 1)).unflatten(0, images.shape[:2])
-            support, query = embeddings.tensor_split([batch.support.shape[1]], dim=1)
-            batch = batch._replace(support=support, query=query)
-        terms, steps = self.network.learn(batch)
-        right = (torch.stack(steps).argmax(dim=-1) == batch.query_labels).float().mean(dim=(1, 2))
-        return terms, {f"generation_{number:02d}": share for number, share in enumerate(right, start=1)}
+def instantiated(key: str, config: Any) -> Any:
+    """By Hydra, if the config has a `_target_`."""
+    try:
+        return instantiate(literal(config), _convert_="all") if isinstance(config, dict) else config
+    except InstantiationException as error:
+        raise UserError(f"{key} cannot be made: {error.__cause__ or error}") from error
 
-    def validation_embeddings(self, trial: Trial) -> Tensor:
-        if self._validation_embeddings is None or not self.recipe["frozen"]:
-            self._validation_embeddings = super().validation_embeddings(trial)
-        return self._validation_embeddings
+
+def _trainer(
+    settings: TrainSettings,
+    recipe: PretrainSettings | EpisodicSettings,
+    hardware: Hardware,
+    logger: Logger,
+    own_callbacks: list[Callback],
+) -> Trainer:
+    """For one epoch, which is the whole stage. The user's arguments override all others."""
+    given, known = instantiated("trainer", settings.trainer.arguments), inspect.signature(Trainer).parameters
+    if unknown := [key for key in given if key not in known]:
+        raise UserError(f"Lightning's Trainer has no argument {unknown[0]}. {nearest(unknown[0], known)}")
+    callbacks = [each for each in instantiated("callbacks", settings.callbacks).values() if each]
+    callbacks += _listed(given.pop("callbacks", []))
+    if given.get("enable_progress_bar") is False:
+        callbacks = [each for each in callbacks if not isinstance(each, ProgressBar)]
+    plugins = [AtomicCheckpointIO(), *_listed(given.pop("plugins", []))]
+    if SLURMEnvironment.detect() and not TorchElasticEnvironment.detect():
+        # Lightning's requeueing would write and resume checkpoints of its own, beside the run's.
+        plugins.append(SLURMEnvironment(auto_requeue=False))
+    arguments = hardware.for_trainer() | {
+        "default_root_dir": settings.output_dir,
+        "logger": logger,
+        "max_epochs": 1,
+        "log_every_n_steps": min(_LOG_EVERY, recipe.steps),
+        "num_sanity_val_steps": 0,
+        "gradient_clip_val": getattr(recipe, "clip", None),
+        "enable_checkpointing": any(isinstance(each, CheckpointCallback) for each in callbacks),
+        "enable_progress_bar": any(isinstance(each, ProgressBar) for each in callbacks),
+        "enable_model_summary": False,
+    }
+    if rank_and_world()[1] > 1:
+        arguments |= {"devices": settings.trainer.devices, "num_nodes": settings.trainer.num_nodes}
+    try:
+        if not given.keys() & {"val_check_interval", "check_val_every_n_epoch"}:
+            batches = -(-recipe.steps // recipe.validations) * given.get("accumulate_grad_batches", 1)
+            arguments |= {"val_check_interval": batches, "check_val_every_n_epoch": None}
+        return Trainer(**arguments | given, callbacks=[*callbacks, *own_callbacks], plugins=plugins)
+    except (MisconfigurationException, TypeError, ValueError) as error:
+        raise UserError(f"Lightning's Trainer refuses these settings: {error}") from error
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]

@@ -1,0 +1,6 @@
+_target_: lightning.pytorch.loggers.TensorBoardLogger
+save_dir: ${output_dir}
+name: tensorboard
+version: ""
+default_hp_metric: false
+flush_secs: 10

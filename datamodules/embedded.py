@@ -1,0 +1,95 @@
+"""Training episodes of cached embeddings, for a classifier on top of a frozen encoder.
+
+The encoder knows its upright training classes far too well, and nothing of other subjects. So classes are also turned,
+which makes them as hard as novel ones, and some episodes are changed as a whole, as if they were of another subject.
+"""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from datamodules.augment import unit_range
+from datamodules.batches import EpisodeBatch
+from datamodules.episodes import Episodes, draw, generator
+from datamodules.episodic import EpisodicDataModule
+from datamodules.system.hardware import images_per_chunk, to_device
+from datamodules.system.parallel import progress
+from datamodules.system.ranks import rank_and_world
+from datamodules.varied import draw_varied
+
+# How many images are embedded under each change: a short run has no use for many.
+_PER_CLASS, _PER_STEP, _MOST_IMAGES = 100, 3, 10_000
+Change = Callable[[Tensor], Tensor]
+_TURNS: tuple[Change, ...] = tuple(partial(torch.rot90, k=turns, dims=(2, 3)) for turns in range(3))  # by class
+_SHIFTS: tuple[Change, ...] = (  # by episode
+    lambda images: images.roll(1, dims=1) / 2 + 0.25,
+    lambda images: 1 - images,
+)
+_SHIFTED_SHARE = 0.15  # of varied episodes
+_CLUTTERED_SHARE = 0.25  # of varied episodes, to whose embeddings those of unrelated images are added
+_MOST_CLUTTER, _MOST_OFFSET = 1.3, 2.5  # the weights of such an image, and of one that all of the episode shares
+_MOST_BACKGROUNDS = 4  # classes that an episode's clutter comes from
+
+
+class EmbeddedEpisodes:
+    """From a step's number to its batch. `embed` gives unit vectors along its last dimension."""
+
+    def __init__(self, data: EpisodicDataModule, embed: Callable[[Tensor], Tensor]) -> None:
+        self.data, self.embed, self.store = data, embed, data.stores["train"]
+        self.all_sizes, shape = np.array(list(self.store.counts.values())), data.shapes["train"]
+        each = min(_PER_STEP * len(data.loader), _MOST_IMAGES) // len(self.all_sizes)
+        most = max(min(each, _PER_CLASS), shape.shot + shape.query)
+        self.sizes = self.all_sizes.clip(max=most)
+        self.labels = np.repeat(np.arange(len(self.sizes)), self.sizes)
+        self.changes = _TURNS + _SHIFTS * data.varied
+
+    def __call__(self, step: int) -> EpisodeBatch:
+        data, rng = self.data, generator(self.data.seed, "train", step, rank_and_world()[0])
+        indices = (draw_varied if data.varied else draw)(rng, self.sizes, data.shapes["train"], data.batch_size)
+        return EpisodeBatch(indices, self.store, partial(self._load, rng), embedded=True)
+
+    def _load(self, rng: np.random.Generator, indices: Episodes[np.ndarray]) -> Episodes[Tensor]:
+        images, device = np.hstack([indices.support, indices.query]), self.store.device
+        count, varied = len(images), self.data.varied
+        changes = np.take_along_axis(rng.integers(len(_TURNS), size=(count, len(self.sizes))), self.labels[images], 1)
+        shifted = varied & (rng.random((count, 1)) < _SHIFTED_SHARE)
+        changes = np.where(shifted, len(_TURNS) + rng.integers(len(_SHIFTS), size=(count, 1)), changes)
+        embeddings = self._rows(changes, images)
+        if len(cluttered := np.flatnonzero(varied & (rng.random(count) < _CLUTTERED_SHARE))):
+            rows = to_device(cluttered, device)
+            mixed = embeddings.index_select(0, rows) + self._clutter(rng, images[cluttered])
+            embeddings.index_copy_(0, rows, F.normalize(mixed, dim=-1))
+        support, query = embeddings.tensor_split([indices.support.shape[1]], dim=1)
+        support_labels, query_labels = (to_device(each.astype(np.int64), device) for each in indices[1::2])
+        return Episodes(support, support_labels, query, query_labels)
+
+    def _clutter(self, rng: np.random.Generator, images: np.ndarray) -> Tensor:
+        """Like backgrounds: it crowds an episode together, and sorts it into clusters that are not its classes."""
+        count = len(images)
+        backgrounds = rng.integers(len(self.sizes), size=(count, _MOST_BACKGROUNDS))
+        choices = rng.integers(rng.integers(1, _MOST_BACKGROUNDS + 1, (count, 1)), size=images.shape)
+        classes = np.take_along_axis(backgrounds, choices, 1)
+        others = (self.sizes.cumsum() - self.sizes)[classes] + rng.integers(self.sizes[classes])
+        clutter = self._rows(rng.integers(len(self.changes), size=(count, 1)), others)
+        weights = rng.random((2, count), np.float32) * np.array([[_MOST_CLUTTER], [_MOST_OFFSET]], np.float32)
+        own, shared = to_device(weights, clutter.device).view(2, count, *[1] * (clutter.ndim - 1))
+        return own * clutter + shared * clutter[:, :1]
+
+    def _rows(self, changes: np.ndarray, images: np.ndarray) -> Tensor:
+        numbers = to_device((changes * len(self.labels) + images).ravel(), self.store.device)
+        return self._embeddings.index_select(0, numbers).unflatten(0, images.shape)
+
+    @cached_property
+    def _embeddings(self) -> Tensor:
+        """Some images of every class, under each change in turn."""
+        rng = generator(self.data.seed, "views")
+        spans = zip(self.all_sizes.cumsum() - self.all_sizes, self.all_sizes, self.sizes, strict=True)
+        chosen = np.concatenate([start + rng.permutation(size)[:kept] for start, size, kept in spans])
+        parts = np.array_split(chosen, -(-len(chosen) // images_per_chunk(self.store.device, self.store.size)))
+        work = progress("Embedding", [(change, part) for change in self.changes for part in parts], leave=False)
+        with torch.no_grad():
+            return torch.cat([self.embed(change(unit_range(self.store[part]))) for change, part in work])

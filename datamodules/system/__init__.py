@@ -1,0 +1,1 @@
+"""What any program needs: errors, atomic files, caches, devices and stored formats."""

@@ -1,0 +1,1 @@
+"""Frozen backbones: pretrained by timm or fine-tuned here, and the cache of their features."""

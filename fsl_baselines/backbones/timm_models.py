@@ -1,0 +1,92 @@
+"""Pretrained backbones, by timm's names."""
+
+import difflib
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from datamodules.system.errors import UserError
+from fsl_baselines.backbones.backbone import Backbone
+
+DEFAULT = "convnext_tiny.fb_in22k"
+
+
+class TimmModule(nn.Module):
+    """A timm model without its classifier, behind the normalisation that its weights were trained with."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, model: Any, mean: list[float], std: list[float]) -> None:
+        super().__init__()
+        self.model = model
+        self.register_buffer("mean", torch.tensor(mean).view(3, 1, 1))
+        self.register_buffer("std", torch.tensor(std).view(3, 1, 1))
+
+    @property
+    def width(self) -> int:
+        return self.model.head_hidden_size
+
+    def forward(self, images: Tensor) -> Tensor:
+        """The pooled last layer and, where timm exposes one, the pooled layer three quarters of the way up."""
+        images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+        if not hasattr(self.model, "forward_intermediates"):
+            return self.model(images)
+        final, maps = self.model.forward_intermediates(images)
+        last, middle = maps[-1].float(), maps[max(0, round(0.75 * len(maps)) - 1)].float()
+        # The last layer is strongest on the subject. The middle one still has the markings that tell look-alikes apart.
+        attention = F.interpolate(last.square().sum(dim=1, keepdim=True), middle.shape[2:], mode="bilinear").flatten(1)
+        places = F.layer_norm(middle.flatten(2).mT, middle.shape[1:2])
+        details = (places * F.normalize(attention, p=1, dim=1)[..., None]).sum(dim=1)
+        return torch.cat([self.model.forward_head(final).float(), details], dim=1)
+
+
+def pretrained(name: str, image_size: int | None = None, weights: str | None = None) -> Backbone:
+    """By timm's name, with weights from the model hub or from the file `weights`."""
+    import timm  # slow to import, and a LabNet backbone needs none of it
+
+    if not timm.is_model(name) or name not in (
+        name.partition(".")[0],
+        *timm.list_pretrained(f"{name.partition('.')[0]}.*"),
+    ):
+        close = difflib.get_close_matches(name, timm.list_pretrained(), n=1)
+        raise UserError(
+            f"backbone={name} is no preset, timm model or existing folder."
+            + (f" Did you mean {close[0]}?" if close else "")
+        )
+    config: Any = timm.get_pretrained_cfg(name)
+    size = image_size or config.input_size[-1]
+    options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
+    overlay = {"file": weights, "custom_load": False} if weights else None
+    try:
+        model = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay, **options)
+    except Exception as error:  # the hub's client, its HTTP library and the file readers share no base class
+        cause = f"read from {weights}" if weights else "downloaded"
+        raise UserError(
+            f"The weights of {name} could not be {cause} ({str(error).strip().splitlines()[0][:200]}). "
+            "Check the connection to huggingface.co, or give this model's weights as backbone.weights=FILE."
+        ) from error
+    return Backbone(
+        TimmModule(model, list(config.mean), list(config.std)).eval(), size, {"timm": name, "options": options}
+    )
+
+
+def restore_timm(stored: dict[str, Any]) -> Backbone:
+    if not (name := stored["description"].get("timm")):
+        raise UserError("Its backbone is a trained run. Open it with the Identifier of the package that trained it.")
+    import timm
+
+    if not timm.is_model(name):  # this also keeps a file from naming something to fetch
+        raise UserError(f"This version of timm has no model {name}. Upgrade timm.")
+
+    def build() -> TimmModule:
+        model = timm.create_model(name, num_classes=0, **stored["description"]["options"])
+        return TimmModule(model, [0.0] * 3, [1.0] * 3)
+
+    with torch.device("meta"):  # drawing initial weights takes longer than loading the real ones
+        module = build()
+    if dict(module.named_buffers()).keys() - stored["weights"].keys():  # only a real build computes these
+        module = build()
+    return Backbone.restored(module, stored)

@@ -1,0 +1,1 @@
+"""The evaluator, the 95% interval, and tables of results."""

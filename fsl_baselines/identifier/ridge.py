@@ -1,0 +1,112 @@
+"""The identifier's classifier: kernel ridge regression, tuned by leaving out one photo at a time.
+
+Ridge regression has each photo's left-out answer in closed form, so cross-validation costs no more than a fit, and
+a rare class gives up only one of its photos to it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fsl_baselines.identifier.calibration import fit_scale
+
+_MOST_PHOTOS = 30_000  # beyond this the largest classes are thinned
+_LANDMARKS = 2000  # photos that span the kernel; with no more photos than this, it is exact
+_DETAILS = (0.7, 0.0)  # the middle layer's weight against the last's
+_PENALTIES = (0.1, 0.03, 0.3)
+_LIFTS = [step / 20 for step in range(12, -1, -1)]  # small classes score low: divide by size to this power
+_SACRIFICE = 0.015  # of overall accuracy, at most, for the sake of the small classes
+_UNTUNED_SCALE = 10.0  # for when no photo can be held out
+
+
+class HeldOut(NamedTuple):
+    """Answers for the photos whose class has another photo, each from a fit that has not seen it."""
+
+    logits: Tensor
+    labels: Tensor
+
+
+@dataclass(frozen=True)
+class KernelRidge:
+    mean: Tensor
+    spread: Tensor
+    width: int  # of the last layer; any further features are the middle layer's
+    details: float
+    landmarks: Tensor  # features
+    weights: Tensor  # [landmarks, classes]
+
+    def __call__(self, features: Tensor) -> Tensor:
+        """[N, D] to logits [N, classes]."""
+        return torch.cat([self._kernel(part) @ self.weights for part in features.split(4096)])
+
+    @classmethod
+    def fit(
+        cls, features: Tensor, labels: Tensor, width: int | None = None, testable: Tensor | None = None
+    ) -> tuple["KernelRidge", HeldOut]:
+        """Features [N, D], and labels [N] from 0 to classes - 1. `testable` limits which photos are held out."""
+        kept = _thinned(labels, _MOST_PHOTOS)
+        features, labels, width = features[kept], labels[kept], width or features.shape[1]
+        sizes = labels.bincount()
+        variance = features.var(dim=0)
+        spread = (variance + variance.mean() * 10 / len(features) + 1e-12).sqrt()  # a few photos say little of it
+        spread[:width] = 1  # the last layer's own scales are informative, the middle one's are not
+        landmarks, able = features[_thinned(labels, _LANDMARKS)], sizes[labels] > 1
+        able = able if testable is None else able & testable[kept]
+        choices = _DETAILS if width < features.shape[1] else (0.0,)
+        bare = (cls(features.mean(dim=0), spread, width, details, landmarks, torch.empty(0)) for details in choices)
+        fits = [
+            (ridge, HeldOut(scores[able].float(), labels[able]))
+            for each in bare
+            for ridge, scores in each._solved(features, labels)
+        ]
+        lifts = torch.stack([(sizes / sizes.float().mean()) ** -power for power in _LIFTS])
+        setting, lift = _choose([held_out for _, held_out in fits], lifts, sizes) if able.any() else (0, 0)
+        (ridge, held_out), factors = fits[setting], lifts[lift]
+        factors *= fit_scale(held_out.logits * factors, held_out.labels) if able.any() else _UNTUNED_SCALE
+        return replace(ridge, weights=ridge.weights * factors), HeldOut(held_out.logits * factors, held_out.labels)
+
+    def _kernel(self, features: Tensor) -> Tensor:
+        return (self._unit(features) @ self._unit(self.landmarks).T).sub_(1).exp_()
+
+    def _unit(self, features: Tensor) -> Tensor:
+        last, middle = ((features - self.mean) / self.spread).double().tensor_split([self.width], dim=1)
+        return F.normalize(torch.cat([F.normalize(last), self.details**0.5 * F.normalize(middle)], dim=1))
+
+    def _solved(self, features: Tensor, labels: Tensor) -> Iterator[tuple["KernelRidge", Tensor]]:
+        """For each penalty, the fit and every photo's left-out scores. All classes weigh the same."""
+        sizes, targets = labels.bincount().double(), F.one_hot(labels).double()
+        importance = (sizes.mean() / sizes)[labels, None]
+        among = self._kernel(self.landmarks)
+        among.diagonal().add_(1e-8)  # two photos may have the same features
+        kernel = self._kernel(features)
+        products, pulls = kernel.T @ (importance * kernel), kernel.T @ (importance * targets)
+        products.diagonal().mul_(1 + 1e-12)
+        for penalty in _PENALTIES:
+            factor = torch.linalg.cholesky(products + penalty * among)
+            weights = torch.cholesky_solve(pulls, factor)
+            leverage = (
+                importance * torch.linalg.solve_triangular(factor, kernel.T, upper=False).square_().sum(dim=0)[:, None]
+            )
+            yield replace(self, weights=weights), (kernel @ weights - leverage * targets) / (1 - leverage)
+
+
+def _thinned(labels: Tensor, most: int) -> Tensor:
+    """At most `most` photo numbers, taken from all classes in turn, so that small classes stay whole."""
+    sizes = labels.bincount()
+    place = labels.argsort(stable=True).argsort() - (sizes.cumsum(0) - sizes)[labels]
+    return place.argsort(stable=True)[: max(most, len(sizes))].sort().values
+
+
+def _choose(settings: list[HeldOut], lifts: Tensor, sizes: Tensor) -> tuple[int, int]:
+    """The setting and the lift with the best mean accuracy of a class, among those nearly the best overall."""
+    right = torch.stack(
+        [(scores * lift).argmax(dim=1) == labels for scores, labels in settings for lift in lifts]
+    ).double()
+    overall, merit = right.mean(dim=1), right @ (1 / sizes.double())[settings[0].labels]
+    if sizes.min() == 1:  # such a class cannot speak for itself in cross-validation, so the largest lift is best
+        merit = merit - len(sizes) * (torch.arange(len(right), device=right.device) % len(lifts))
+    return divmod(int(merit.masked_fill(overall < overall.max() - _SACRIFICE, -torch.inf).argmax()), len(lifts))

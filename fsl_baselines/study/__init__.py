@@ -1,0 +1,1 @@
+"""The rare-species study: its protocol, its comparison of classifiers and its report."""

@@ -1,0 +1,82 @@
+"""Which classes and episodes `evaluate` and `audit` score on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from datamodules.episodes import Sampler, feasible_shape
+from datamodules.pictures import Classes
+from datamodules.seen import Seen
+from datamodules.source import DataSource
+from datamodules.store import Store
+from datamodules.system.errors import UserError, note
+from datamodules.system.hardware import Hardware
+from fsl_baselines.evaluation.evaluator import embed_store
+from metalab.checkpoint import Checkpoint
+from metalab.models.network import Network
+from metalab.settings.job import Job
+from metalab.settings.schema import ScoringSettings
+
+
+@dataclass(frozen=True)
+class Scoring:
+    source: DataSource
+    classes: Classes
+    sampler: Sampler
+    left_out: list[str]  # classes that the model was trained or selected on
+    few_shot: bool  # false if some such classes were kept
+
+    @classmethod
+    def of(cls, settings: ScoringSettings, seen: Seen, recorded: Seen | None, exact_shape: bool = False) -> "Scoring":
+        """`seen` is what the model has met, and `recorded` how a folder was split for it."""
+        source, keep = settings.data, settings.keep_trained_classes
+        split, classes = source.for_scoring(settings.split, settings.episode, settings.seed, recorded)
+        kept = classes if keep else source.unseen(classes, split, seen)
+        few_shot = not (keep and source.familiar(classes, split, seen))
+        if not few_shot:
+            note("The model was trained or selected on some of these classes, so this is not a few-shot result.")
+        counts = {name: len(pictures) for name, pictures in kept.items()}
+        shape = feasible_shape(settings.episode, counts, split, adapt=source.name == "folder" and not exact_shape)
+        left_out = [name for name in classes if name not in kept]
+        return cls(source, kept, Sampler(counts, shape, settings.seed, split), left_out, few_shot)
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What a result must say of its classes and images."""
+        facts = {"dataset": self.source.name, "trained_classes_left_out": self.left_out, "few_shot": self.few_shot}
+        return facts | self.source.cropping(self.classes)
+
+
+def embed_for_scoring(
+    job: Job[ScoringSettings], checkpoint: Checkpoint, hardware: Hardware
+) -> tuple[Network, Scoring, Store, Tensor]:
+    """The checkpoint's network, what it is scored on, those images, and their embeddings."""
+    inherit_from_run(job, checkpoint)
+    network = checkpoint.network().to(hardware.device)
+    scoring = Scoring.of(job.settings, checkpoint.seen, checkpoint.seen, exact_shape=network.shape is not None)
+    shape = scoring.sampler.shape
+    network.check(shape.way, shape.way * shape.shot, shape.way * shape.query)
+    store = Store(scoring.classes, scoring.source.image_size, scoring.source.fit).to(hardware.device)
+    with hardware.autocast():
+        return network, scoring, store, embed_store(network.embed, store)
+
+
+def inherit_from_run(job: Job[ScoringSettings], checkpoint: Checkpoint) -> None:
+    """The data, episode and seed that are not given become the run's own."""
+    settings, size = job.settings, checkpoint.image_size
+    if "data" not in checkpoint.config:
+        if "data.name" not in job.given:
+            raise UserError("This checkpoint does not record its data. Give data=, with classes that it has not seen.")
+        note("This checkpoint does not record its training classes, so none can be left out.")
+    elif settings.trained_on not in (None, trained_on := checkpoint.config["data"]["name"]):
+        raise UserError(
+            f"This experiment is for a checkpoint trained on {settings.trained_on}, "
+            f"and this one was trained on {trained_on}."
+        )
+    if size and "data.image_size" in job.given and not settings.trained_on and settings.data.image_size != size:
+        raise UserError(
+            f"A checkpoint is evaluated at the size it was trained at, {size} px. Leave out data.image_size."
+        )
+    job.inherit(checkpoint.config, "data", "episode", "seed")
+    job.set("data.image_size", size or settings.data.image_size)

@@ -1,0 +1,1 @@
+"""The settings of each command: composed by Hydra, then checked and typed. Nothing here imports torch."""
