@@ -38,10 +38,10 @@ class Store:
         return f"Store({len(self):,} images of {len(self.counts)} classes, at {self.size} px)"
 
     def to(self, device: torch.device) -> "Store":
-        """Deliver images on `device`. They move there for good if they take under a third of its free memory."""
+        """Deliver images on `device`. They move there for good if they take under a fifth of its free memory."""
         if device != self.device:
             self.device, self._resident = device, None
-            if device.type == "cuda" and self._pixels.nbytes < torch.cuda.mem_get_info(device)[0] / 3:
+            if device.type == "cuda" and self._pixels.nbytes < torch.cuda.mem_get_info(device)[0] / 5:
                 self._resident = torch.empty(self._pixels.shape, dtype=torch.uint8, device=device)
                 for start in range(0, len(self), 4096):
                     self._resident[start : start + 4096] = torch.tensor(self._pixels[start : start + 4096])

@@ -93,10 +93,10 @@ def test_labgnn_is_charged_for_losing_away_from_home_and_among_strangers(labels,
     assert terms["prediction"].item() == pytest.approx(scale * math.log(1 + math.exp(2)))
     assert terms["direct"].item() == pytest.approx(0.3 * scale * math.log(1 + math.exp(-2)))
     assert terms["regret"].item() == pytest.approx(cautious * 5 * math.tanh(4 / 2.05))
-    assert (terms["toll"] > 0) == (kinship > 0)
+    assert terms["toll"].item() == pytest.approx(0.7 * 0.5 * (1 if kinship else 0.04))
 
 
-@pytest.mark.parametrize("name", ["pretrain", "metalab", "metalab_paper"])
+@pytest.mark.parametrize("name", ["pretrain", "metalab", "metalab_paper", "maml"])
 def test_a_step_traces_as_one_graph(name):
     torch._dynamo.reset()
     images, labels = torch.rand(2, 4, 3, 24, 24), torch.tensor([[0, 1, 1, 0]] * 2)
@@ -104,11 +104,12 @@ def test_a_step_traces_as_one_graph(name):
     if name == "pretrain":
         module, batch = metalab.PretrainModule(metalab.MetaLab(**sizes), classes=2), (images[0], labels[0])
     else:
-        shape = {"way": 2, "shot": 1, "query": 2} if name == "metalab_paper" else {}
-        module = metalab.EpisodicModule(metalab.create_model(name, **sizes, **shape))
+        options = {"metalab_paper": sizes | {"way": 2, "shot": 1, "query": 2}, "maml": {"hidden": 4, "inner_steps": 2}}
+        module = metalab.EpisodicModule(metalab.create_model(name, **options.get(name, sizes)))
         batch = images[:, :2], torch.eye(2).expand(2, -1, -1), images, labels
     found = []
     for compute_loss in (module.compute_loss, torch.compile(module.compute_loss, fullgraph=True, backend="eager")):
         torch.manual_seed(0)
-        found.append(compute_loss(*batch))
-    torch.testing.assert_close(*found)
+        terms, _ = compute_loss(*batch)
+        found.append([terms, torch.autograd.grad(sum(terms.values()), list(module.parameters()), allow_unused=True)])
+    torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3)

@@ -14,7 +14,8 @@ import json, sys
 import datamodules, fsl_baselines, metalab
 from metalab.cli import execute
 from metalab.settings import configs
-assert all(str(each).startswith(sys.argv[1]) for each in (datamodules.__file__, fsl_baselines.__file__, configs.CONFIGS))
+places = datamodules.__file__, fsl_baselines.__file__, configs.CONFIGS
+assert all(str(each).startswith(sys.argv[1]) for each in places)
 sys.exit(max(execute(arguments) for arguments in json.loads(sys.argv[2])))
 """
 

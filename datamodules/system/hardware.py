@@ -93,6 +93,11 @@ def chunk_size(device: torch.device, elements_each: int) -> int:
     return max(1, min(budget, _LARGEST_CHUNK) // elements_each)
 
 
+def is_small_gpu(device: torch.device) -> bool:
+    """Whether memory is worth saving at the cost of time."""
+    return device.type == "cuda" and torch.cuda.get_device_properties(device).total_memory < 14 << 30
+
+
 def images_per_chunk(device: torch.device, image_size: int) -> int:
     """How many images to embed together. A CNN's largest feature map has some tens of numbers a pixel."""
     return chunk_size(device, 32 * image_size**2)

@@ -16,7 +16,8 @@ _GENERATION_WEIGHT = 0.05  # the graph learns even while the referee gives it no
 _DIRECT_WEIGHT = 0.3  # scales nearest prototype's logits, so that they can be mixed with the graph's
 _REGRET_WEIGHT = 5.0  # for each episode's accuracy under nearest prototype's
 _TOLL_WEIGHT = 0.7  # for trusting the graph on another subject, where clusters are often not classes
-_CROWD = 100  # queries; with more, a loss is no bad luck, and counts for more
+_LEAST_TOLL = 0.04  # of that, at home: where the graph gains next to nothing, it is not worth a risk
+_CROWD = 75  # queries; with more, a loss is no bad luck, and counts for more
 _HOME, _AWAY = 0.1, 0.3  # the kinship of classes of the encoder's own subject, and of another
 
 
@@ -42,7 +43,7 @@ def cautious_losses(generations: Sequence[Generation[Any]], labels: Tensor) -> T
         "generations": _GENERATION_WEIGHT * sum(map(loss, ungated[1:]), loss(ungated[0])),
         "direct": _DIRECT_WEIGHT * loss(verdict.direct),
         "regret": _REGRET_WEIGHT * (away.maximum(lopsided.float()) * regret).mean() * max(1, labels.shape[1] / _CROWD),
-        "toll": _TOLL_WEIGHT * (away * verdict.weight.flatten()).mean(),
+        "toll": _TOLL_WEIGHT * (away.clamp(min=_LEAST_TOLL) * verdict.weight.flatten()).mean(),
     }
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from metalab.models.products import linear
 
 
 class Interacter(nn.Module):
@@ -31,19 +32,12 @@ class Interacter(nn.Module):
         return self
 
     def forward(self, inputs: Tensor, tile: int = 0) -> Tensor:
-        """[E, ..., width] to [E, ..., width]. For thousands of rows, give a `tile` of some tens that divides them."""
+        """[E, ..., width] to [E, ..., width]. For thousands of rows, give `tile` as for `products.linear`."""
         rows, rates = inputs.flatten(0, -2), iter(self.dropout if self.training else ())
         for layer in self.layers:
-            rows = _tiled(layer, rows, tile) if tile and isinstance(layer, nn.Linear) else layer(rows)
+            tiled = tile and isinstance(layer, nn.Linear)
+            rows = linear(rows, layer.weight, layer.bias, tile) if tiled else layer(rows)  # type: ignore[arg-type]
             if isinstance(layer, nn.LeakyReLU) and (rate := next(rates, 0)):
                 kept = F.dropout(rows.new_ones(len(inputs), 1, rows.shape[1]), rate)
                 rows = (rows.unflatten(0, (len(inputs), -1)) * kept).flatten(0, 1)
         return rows.unflatten(0, inputs.shape[:-1])
-
-
-def _tiled(layer: nn.Linear, rows: Tensor, tile: int) -> Tensor:
-    """On a CPU in fp32, as a convolution: oneDNN runs that up to four times as fast as MKL runs the product."""
-    if rows.device.type != "cpu" or torch.is_autocast_enabled("cpu") or layer.out_features == 1:
-        return layer(rows)
-    maps = rows.view(-1, tile, 1, layer.in_features).permute(0, 3, 1, 2)
-    return F.conv2d(maps, layer.weight[..., None, None], layer.bias).permute(0, 2, 3, 1).flatten(0, 2)

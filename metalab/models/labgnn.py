@@ -92,8 +92,8 @@ class NodeUpdate(nn.Module):
         support_weight = self.log_support_weight.exp() * context.support_weight * context.shots
         classes = torch.baddbmm(support_weight * nodes.supports, (trust * probs).mT, nodes.queries)
 
-        among_queries = (along.among_queries + own.among_queries * self.mix) * self.log_sharpness.exp()
-        neighbours = neighbour_means(among_queries, nodes.queries, context.self_edge)
+        among_queries = along.among_queries + own.among_queries * self.mix
+        neighbours = neighbour_means(among_queries, self.log_sharpness.exp(), context.self_edge, nodes.queries)
         queries = nodes.queries.lerp(neighbours, self.pull * context.pull)
         if self.interacter is not None:
             queries = queries + self.interacter(torch.cat([nodes.queries, neighbours], dim=-1))

@@ -5,9 +5,10 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 from datamodules.system.errors import UserError, require_positive
-from datamodules.system.hardware import full_precision
+from datamodules.system.hardware import full_precision, is_small_gpu
 from metalab.models.colour import COLOUR_SPACES
 
 PENULTIMATE, LAST = 0, 1  # tiers
@@ -36,6 +37,12 @@ class LabBlock(nn.Sequential):
             activation,
             *[nn.Dropout2d(dropout)] * (dropout > 0),
         )
+        self.bulky = pool == "late" and not dropout  # the first published blocks, whose maps are large
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if self.bulky and self.training and not torch.compiler.is_compiling() and is_small_gpu(maps.device):
+            return checkpoint(super().forward, maps, use_reentrant=False)  # the backward pass computes them again
+        return super().forward(maps)
 
 
 class GlobalMean(nn.Module):

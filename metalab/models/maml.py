@@ -69,10 +69,11 @@ class Maml(Network):
 
     def logits(self, support: Tensor, one_hot: Tensor, query: Tensor) -> Tensor:
         ways, support_labels = one_hot.shape[2], one_hot.argmax(dim=2)
+        adapted = self._adapted_traceably if torch.compiler.is_compiling() else self._adapted
         with full_precision(query):  # half precision loses the inner loop's small steps
             return torch.stack(
                 [
-                    self._adapted(known, labels, ways)(torch.cat([known, images]), len(known))[len(known) :]
+                    adapted(known, labels, ways)(torch.cat([known, images]), len(known))[len(known) :]
                     for known, labels, images in zip(support, support_labels, query, strict=True)
                 ]
             )
@@ -96,3 +97,18 @@ class Maml(Network):
         for _ in range(self.inner_steps):
             learner.adapt(F.cross_entropy(learner(support, len(support)), labels))
         return learner
+
+    def _adapted_traceably(self, support: Tensor, labels: Tensor, ways: int) -> Any:
+        """The same steps in torch.func, for torch.compile, which cannot follow how learn2learn clones a module."""
+        learner, first_order = self.maml.module, self.description["first_order"]
+
+        def loss(weights: dict[str, Tensor]) -> Tensor:
+            return F.cross_entropy(torch.func.functional_call(learner, weights, (support, len(support))), labels)
+
+        weights = dict(learner.named_parameters()) | {"head": learner.head.repeat(ways, 1)}
+        for _ in range(self.inner_steps):
+            gradients = torch.func.grad(loss)(
+                {name: each.detach() if first_order else each for name, each in weights.items()}
+            )
+            weights = {name: each - self.description["inner_rate"] * gradients[name] for name, each in weights.items()}
+        return lambda *arguments: torch.func.functional_call(learner, weights, arguments)

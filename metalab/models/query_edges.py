@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
+from metalab.models.products import linear
+
 MAX_DENSE = 2000  # queries; with more, the matrices of all pairs would take hundreds of megabytes each
-_ROWS = 500  # of a factored matrix that are made at a time
+_ROWS, _TILE = 256, 100  # of a factored matrix that are made at a time
 
 
 @dataclass(frozen=True)
@@ -31,18 +34,28 @@ def cosines(queries: Tensor) -> QueryEdges:
     return queries @ queries.mT if queries.shape[1] <= MAX_DENSE else Factored((1.0,), (queries,))
 
 
-def neighbour_means(edges: QueryEdges, queries: Tensor, self_edge: Tensor) -> Tensor:
-    """[E, Q, D]: for each query, the mean of all of them, weighted by the softmax of its edges.
+def neighbour_means(edges: QueryEdges, sharpness: Tensor, self_edge: Tensor, queries: Tensor) -> Tensor:
+    """[E, Q, D]: for each query, the mean of all of them, weighted by the softmax of `sharpness` times its edges.
 
     `self_edge` is added to each query's edge to itself.
     """
-
-    def means(rows: Tensor, first: int) -> Tensor:
-        return rows.diagonal_scatter(rows.diagonal(first, 1, 2) + self_edge, first, 1, 2).softmax(dim=-1) @ queries
-
+    edges = edges * sharpness
     if isinstance(edges, Tensor):
-        return means(edges, 0)
+        return _softmax(edges, self_edge, 0) @ queries
     keys = torch.cat(edges.nodes, dim=-1)
     weights = torch.cat([weight * torch.ones_like(queries[:, :1]) for weight in edges.weights], dim=-1)
-    starts = range(0, keys.shape[1], _ROWS)
-    return torch.cat([means((weights * keys[:, at : at + _ROWS]) @ keys.mT, at) for at in starts], dim=1)
+    return torch.stack([_means_by_rows(*episode, self_edge) for episode in zip(weights, keys, queries, strict=True)])
+
+
+def _means_by_rows(weights: Tensor, keys: Tensor, queries: Tensor, self_edge: Tensor) -> Tensor:
+    tiles, means = F.pad(keys, (0, 0, 0, -len(keys) % _TILE)), torch.empty_like(queries)
+    for first in range(0, len(keys), _ROWS):
+        columns = linear(tiles, weights * keys[first : first + _ROWS], None, _TILE)[: len(keys)]
+        means[first : first + _ROWS] = _softmax(columns.T, self_edge, first) @ queries  # the edges are symmetric
+    return means
+
+
+def _softmax(rows: Tensor, self_edge: Tensor, first: int) -> Tensor:
+    """Of the edges of the queries from `first` on, which it changes in place."""
+    rows.diagonal(first, -2, -1).add_(self_edge)
+    return rows.softmax(dim=-1)

@@ -64,7 +64,7 @@ class NetworkModule(LightningModule):
     def log_training(self, terms: Terms, accuracies: dict[str, Tensor]) -> Tensor:
         """Returns the loss, which is the sum of the terms."""
         loss = torch.stack(list(terms.values())).sum()
-        self.log("train/loss", loss, prog_bar=True)
+        self.log("train/loss", loss)  # not for the progress bar, for which Lightning would wait for the GPU every step
         self.log_dict({f"{self.stage}_loss/{name}": term for name, term in terms.items()})
         self.log_dict({f"{self.stage}_accuracy/{name}": 100 * share for name, share in accuracies.items()})
         return loss

@@ -11,6 +11,8 @@ from tqdm import tqdm
 from datamodules.batches import EpisodeBatch
 from datamodules.system.parallel import progress
 
+_SHOWN = ("train/loss", "val/accuracy")
+
 
 class Progress(ProgressBar):
     """One bar a stage. Unlike Lightning's own, it writes little to a log file and waits for a GPU only rarely."""
@@ -31,16 +33,20 @@ class Progress(ProgressBar):
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         assert self.bar is not None
         if trainer.global_step % trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
-            self.bar.set_postfix(trainer.progress_bar_metrics, refresh=False)
+            self.bar.set_postfix(_shown(trainer), refresh=False)
         self.bar.update(trainer.global_step - self.bar.n)
 
     def on_train_end(self, trainer: Trainer, *_: Any) -> None:
         if self.bar is not None:
-            self.bar.set_postfix(trainer.progress_bar_metrics, refresh=False)
+            self.bar.set_postfix(_shown(trainer), refresh=False)
             self.bar.close()
 
     def on_exception(self, trainer: Trainer, *_: Any) -> None:
         self.on_train_end(trainer)
+
+
+def _shown(trainer: Trainer) -> dict[str, float]:
+    return {name: value.item() for name, value in trainer.callback_metrics.items() if name in _SHOWN}
 
 
 class Speed(Callback):

@@ -96,9 +96,8 @@ def _prepared(job: Job[TrainSettings], resuming: Checkpoint | None, folder: Path
         for name in (BEST, LAST):
             remove_partial(folder / name)
         write_json(folder / "classes.json", data.record["classes"])
-    (Checkpoint(resuming.content | data.record) if resuming else Checkpoint.of(network, data.record)).write(
-        folder / LAST
-    )
+    state = Checkpoint(resuming.content | data.record) if resuming else Checkpoint.of(network, data.record)
+    state.write(folder / LAST)
     return network, data
 
 
