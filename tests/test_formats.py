@@ -79,6 +79,16 @@ def test_a_file_cannot_name_code_to_run(trained, tmp_path):
     assert "no model called" in refusal("evaluate", f"checkpoint={tmp_path}", f"output_dir={tmp_path / 'out'}")
 
 
+def test_nor_can_a_run_that_is_resumed(trained, tmp_path):
+    content, harm = CHECKPOINT.read(trained / "last.ckpt"), {"_target_": "pathlib.Path.touch", "_args_": ["harm"]}
+    content["config"]["model"]["_target_"], content["config"]["trainer"]["profiler"] = "subprocess.Popen", harm
+    CHECKPOINT.write(tmp_path / "last.ckpt", content)
+    run("train", f"output_dir={tmp_path}", "resume=true")
+    config = CHECKPOINT.read(tmp_path / "last.ckpt")["config"]
+    assert config["model"]["_target_"] == "metalab.models.metalab.MetaLab"
+    assert "profiler" not in config["trainer"]
+
+
 def test_a_version_1_identifier():
     (answer,) = Identifier.load(STORED / "identifier_v1").predict(STORED / "shell.png", Hardware.choose("cpu", "32"))
     assert [answer.label, answer.similar_photo, answer.unknown] == EXPECTED["answer"][:3]

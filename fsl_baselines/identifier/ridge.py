@@ -51,23 +51,32 @@ class KernelRidge:
         kept = _thinned(labels, _MOST_PHOTOS)
         features, labels, width = features[kept], labels[kept], width or features.shape[1]
         sizes = labels.bincount()
+        holdable = sizes[labels] > 1 if testable is None else (sizes[labels] > 1) & testable[kept]
+        candidates = [
+            (ridge, HeldOut(scores[holdable].float(), labels[holdable]))
+            for unsolved in cls._kernels(features, labels, width)
+            for ridge, scores in unsolved._solved(features, labels)
+        ]
+
+        lifts = torch.stack([(sizes / sizes.float().mean()) ** -power for power in _LIFTS])
+        best, lift = _choose([held_out for _, held_out in candidates], lifts, sizes) if holdable.any() else (0, 0)
+        (ridge, held_out), class_factors = candidates[best], lifts[lift]
+
+        class_factors *= (
+            fit_scale(held_out.logits * class_factors, held_out.labels) if holdable.any() else _UNTUNED_SCALE
+        )
+        calibrated = replace(ridge, weights=ridge.weights * class_factors)
+        return calibrated, HeldOut(held_out.logits * class_factors, held_out.labels)
+
+    @classmethod
+    def _kernels(cls, features: Tensor, labels: Tensor, width: int) -> Iterator["KernelRidge"]:
+        """Without weights yet: one for each weight of the middle layer, if there is such a layer."""
         variance = features.var(dim=0)
         spread = (variance + variance.mean() * 10 / len(features) + 1e-12).sqrt()  # a few photos say little of it
         spread[:width] = 1  # the last layer's own scales are informative, the middle one's are not
-        landmarks, able = features[_thinned(labels, _LANDMARKS)], sizes[labels] > 1
-        able = able if testable is None else able & testable[kept]
-        choices = _DETAILS if width < features.shape[1] else (0.0,)
-        bare = (cls(features.mean(dim=0), spread, width, details, landmarks, torch.empty(0)) for details in choices)
-        fits = [
-            (ridge, HeldOut(scores[able].float(), labels[able]))
-            for each in bare
-            for ridge, scores in each._solved(features, labels)
-        ]
-        lifts = torch.stack([(sizes / sizes.float().mean()) ** -power for power in _LIFTS])
-        setting, lift = _choose([held_out for _, held_out in fits], lifts, sizes) if able.any() else (0, 0)
-        (ridge, held_out), factors = fits[setting], lifts[lift]
-        factors *= fit_scale(held_out.logits * factors, held_out.labels) if able.any() else _UNTUNED_SCALE
-        return replace(ridge, weights=ridge.weights * factors), HeldOut(held_out.logits * factors, held_out.labels)
+        landmarks = features[_thinned(labels, _LANDMARKS)]
+        for details in _DETAILS if width < features.shape[1] else (0.0,):
+            yield cls(features.mean(dim=0), spread, width, details, landmarks, torch.empty(0))
 
     def _kernel(self, features: Tensor) -> Tensor:
         return (self._unit(features) @ self._unit(self.landmarks).T).sub_(1).exp_()

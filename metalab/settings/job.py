@@ -23,7 +23,8 @@ from metalab.settings.typed import typed
 S = TypeVar("S", bound=Settings, covariant=True)
 _INPUTS = ("data.root", "checkpoint", "images", "support", "runs", "pretrain.reuse", "backbone.weights")
 PATHS = (*_INPUTS, "output_dir", "backbone.name")
-CONSENT = "data.large_download"  # holds for one command: a checkpoint must not give it for whoever opens it
+# A file must neither consent to a download for whoever opens it, nor name code to run.
+NEVER_INHERITED = ("data.large_download", "model._target_")
 _OPEN = ("trainer.", "logger.", "callbacks.")  # sections in which +key=value adds an argument for Lightning
 
 
@@ -94,7 +95,10 @@ class Job(Generic[S]):
                 self.set(section, earlier)
             elif f"{section}.name" not in self.given or current["name"] == earlier["name"]:
                 own = {key: value for key, value in current.items() if f"{section}.{key}" in self.given}
-                self.set(section, {key: each for key, each in earlier.items() if f"{section}.{key}" != CONSENT} | own)
+                if "_target_" in current and current["name"] == earlier["name"]:
+                    own["_target_"] = current["_target_"]
+                kept = {key: value for key, value in earlier.items() if f"{section}.{key}" not in NEVER_INHERITED}
+                self.set(section, kept | own)
 
     def _set(self, key: str, value: object) -> None:
         with _readable():

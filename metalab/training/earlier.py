@@ -7,13 +7,13 @@ from datamodules.system.errors import UserError, first_few
 from metalab.checkpoint import BEST, LAST, Checkpoint
 from metalab.models.metalab import MetaLab
 from metalab.models.network import Network
-from metalab.settings.job import CONSENT, Job, leaves
+from metalab.settings.job import NEVER_INHERITED, Job, leaves
 from metalab.settings.schema import TrainSettings
 
 # What decides a run's result, and so cannot change when it is resumed.
 RECIPE = ("data", "model", "episode", "pretrain", "episodic", "augment", "seed", "validation_episodes")
 # But the images may have moved, and memory may have run out.
-_FREE = ("data.root", CONSENT, "pretrain.batch", "episodic.batch", "model._target_")
+_FREE = ("data.root", "pretrain.batch", "episodic.batch", *NEVER_INHERITED)
 _ENCODER = ("name", "hidden", "embedding", "colour_space", "groups", "labnet", "resolution")
 
 
@@ -33,7 +33,7 @@ def inherit_recipe(job: Job[TrainSettings], earlier: Checkpoint) -> None:
         raise UserError(f"{folder} was written by a Trainer of your own. Resume it with that Trainer's ckpt_path.")
     job.inherit(earlier.config, *RECIPE, "episodes")
     for key, value in earlier.config["trainer"].items():  # such as accumulate_grad_batches, but not the hardware
-        if key not in job.config.trainer:
+        if key not in job.config.trainer and not isinstance(value, dict | list):  # those could name code to run
             job.set(f"trainer.{key}", value)
     now, then = (dict(leaves({key: each[key] for key in RECIPE})) for each in (job.values(), earlier.config))
     if changed := [key for key in then if now.get(key) != then[key] and key not in _FREE]:
