@@ -76,8 +76,8 @@ def accuracy(settings: list[str], hardware: Hardware, scratch: Path) -> Figures:
     result = train(job)
     yield f"{result.facts['dataset']}, minutes to train and test", f"{(time.perf_counter() - began) / 60:.1f}"
     yield "1-shot", f"{result.accuracy:.2f} ± {result.ci95:.2f}"
-    for name, change in {"Dirichlet(2)": {"episode.balance": "dirichlet"}, "5-shot": {"episode.shot": 5}}.items():
-        other = metalab.evaluate({"checkpoint": result.folder, "output_dir": scratch / name} | change)
+    for name, key, value in (("Dirichlet(2)", "episode.balance", "dirichlet"), ("5-shot", "episode.shot", 5)):
+        other = metalab.evaluate({"checkpoint": result.folder, "output_dir": scratch / name, key: value})
         yield name, f"{other.accuracy:.2f} ± {other.ci95:.2f}"
 
 
