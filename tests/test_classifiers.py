@@ -8,12 +8,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 
 from datamodules.system.errors import UserError
-from fsl_baselines import ridge
 from fsl_baselines.classifiers.knn import NearestNeighbour
 from fsl_baselines.classifiers.logistic import Logistic
 from fsl_baselines.classifiers.matching import Matching
 from fsl_baselines.classifiers.prototype import Prototype
 from fsl_baselines.classifiers.relation import Relation
+from fsl_baselines.identifier import ridge
 from fsl_baselines.identifier.calibration import calibration_error, fit_scale
 
 

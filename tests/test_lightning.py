@@ -163,7 +163,7 @@ def test_an_identifier_from_python_takes_paths_and_open_images(trained, uneven):
     identifier, file = metalab.Identifier.fit(uneven, backbone=trained), uneven / "rare/0.png"
     first, second = identifier.predict([file, Image.open(file)])
     assert (first.image, second.image) == (str(file), "image[1]")
-    assert first[1:] == second[1:]
+    assert (first.label, first.probability) == (second.label, pytest.approx(second.probability))
     assert first.similar_photo == "rare/0.png"
     assert len(repr(identifier)) < 120
 

@@ -9,9 +9,9 @@ from sklearn.metrics import precision_recall_fscore_support
 from datamodules.pictures import digests, flatten
 from datamodules.sources.own import read_folder
 from datamodules.system.hardware import Hardware
-from fsl_baselines import study
 from fsl_baselines.backbones.backbone import BACKBONE, Backbone
 from fsl_baselines.evaluation.class_figures import ClassFigures
+from fsl_baselines.study import comparison as study
 from fsl_baselines.study.protocol import StudyProtocol
 from metalab.backbones import restore
 
@@ -72,7 +72,7 @@ def test_no_test_photo_or_copy_of_one_reaches_a_classifier(uneven, monkeypatch):
 
 
 def test_a_fine_tuned_backbone_is_reported_and_never_meets_a_test_photo(uneven, backbone, tmp_path, monkeypatch):
-    from fsl_baselines import finetune
+    from fsl_baselines.backbones import finetune
 
     packed, pack = [], finetune.pack_splits
     monkeypatch.setattr(finetune, "pack_splits", lambda splits, *rest: packed.append(splits) or pack(splits, *rest))

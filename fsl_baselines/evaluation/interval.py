@@ -33,7 +33,8 @@ class MeanInterval(Metric):
 
     def update(self, values: Tensor) -> None:
         values = values.double()
-        self.moments += torch.stack([torch.ones_like(values).sum(), values.sum(), values.square().sum()])
+        new = torch.stack([torch.ones_like(values).sum(), values.sum(), values.square().sum()])
+        self.moments = self.moments + new  # not in place, since the state may have been reset in inference mode
 
     def compute(self) -> tuple[Tensor, Tensor]:
         """The mean, and the interval's half-width."""
