@@ -30,7 +30,9 @@ class Seen:
         position = {key(name): at for at, name in enumerate(self.classes.get(split, ()))}
         found = {name for name in classes if key(name) in position}
         if known := {*self.photos.get(split, ())}:
-            files = {name: each for name, each in classes.items() if name not in found}
+            # A benchmark's own split stands, even though CIFAR-100 has one image in a training and a test class.
+            own = {name for names in self.classes.values() for name in names} if key is str else set()
+            files = {name: each for name, each in classes.items() if name not in found and name not in own}
             owners = (name for name, each in files.items() for picture in each if isinstance(picture, Photo))
             found |= {name for name, digest in zip(owners, photo_digests(files), strict=True) if digest in known}
         ordered = sorted(found, key=lambda name: (position.get(key(name), len(position)), name))

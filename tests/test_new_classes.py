@@ -9,7 +9,7 @@ from making import TINY, make_classes, refusal, results, rows, run, save_noise
 import metalab
 from datamodules.episodes import Shape
 from datamodules.pictures import Photo
-from datamodules.seen import Seen
+from datamodules.seen import Seen, photo_digests
 from datamodules.source import DataSource
 from datamodules.sources.standard import Standard
 from datamodules.system.errors import UserError
@@ -129,3 +129,10 @@ def test_an_encoder_selected_on_the_test_classes_is_not_reused(trained, photos, 
             shutil.copytree(photos / each, tmp_path / "swapped" / swapped / each)
     settings = ["data=folder", f"data.root={tmp_path / 'swapped'}", "data.image_size=24", f"pretrain.reuse={trained}"]
     assert "validation images" in refusal("train", *TINY, *settings, f"output_dir={tmp_path / 'run'}")
+
+
+def test_a_benchmark_keeps_a_test_class_that_shares_an_image_with_a_training_class(tmp_path):
+    classes = {"otter": [Photo(str(save_noise(tmp_path / "otter.png", 0)))]}
+    seen = Seen({"train": ["seal"], "test": ["otter"]}, {"train": photo_digests(classes)}, benchmark=True)
+    assert seen.among(classes, "train", benchmark=True) == {}
+    assert seen.among(classes, "train") == classes  # in a user's folder, it could be the seals renamed
