@@ -10,7 +10,7 @@ from torch import Tensor
 from datamodules.system.hardware import full_precision, to_device
 
 _LUMA = np.array([0.299, 0.587, 0.114])
-LARGE_IMAGE = 64  # pixels; from this side, random crops and zoomed views help, and below it they do harm
+LARGE_IMAGE = 64  # pixels; from this side, random crops and zoomed views help, and below it they do not
 _STRETCH = 0.25  # the largest logarithm of a crop's aspect ratio
 
 
