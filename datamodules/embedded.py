@@ -14,12 +14,10 @@ from torch import Tensor
 
 from datamodules.augment import unit_range
 from datamodules.batches import EpisodeBatch
-from datamodules.episodes import Episodes, draw, generator
+from datamodules.episodes import Episodes, generator
 from datamodules.episodic import EpisodicDataModule
 from datamodules.system.hardware import images_per_chunk, to_device
 from datamodules.system.parallel import progress
-from datamodules.system.ranks import rank_and_world
-from datamodules.varied import draw_varied
 
 # How many images are embedded under each change: a short run has no use for many.
 _PER_CLASS, _PER_STEP, _MOST_IMAGES = 100, 3, 10_000
@@ -48,8 +46,7 @@ class EmbeddedEpisodes:
         self.changes = _TURNS + _SHIFTS * data.varied
 
     def __call__(self, step: int) -> EpisodeBatch:
-        data, rng = self.data, generator(self.data.seed, "train", step, rank_and_world()[0])
-        indices = (draw_varied if data.varied else draw)(rng, self.sizes, data.shapes["train"], data.batch_size)
+        indices, rng = self.data.draw(step, self.sizes)
         return EpisodeBatch(indices, self.store, partial(self._load, rng), embedded=True)
 
     def _load(self, rng: np.random.Generator, indices: Episodes[np.ndarray]) -> Episodes[Tensor]:

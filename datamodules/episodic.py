@@ -12,7 +12,7 @@ from lightning import LightningDataModule
 
 from datamodules.augment import LARGE_IMAGE, Augment
 from datamodules.batches import EpisodeBatch, EvaluationLoader, TrainingLoader, gather
-from datamodules.episodes import Sampler, Shape, draw, feasible_shape, generator
+from datamodules.episodes import Episodes, Sampler, Shape, draw, feasible_shape, generator
 from datamodules.source import DataSource
 from datamodules.store import Store, pack_splits
 from datamodules.system.errors import UserError, require_positive
@@ -105,12 +105,17 @@ class EpisodicDataModule(LightningDataModule):
         return data
 
     def training_episodes(self, step: int) -> EpisodeBatch:
-        """A pure function of the seed, the step and the rank."""
-        store, shape = self.stores["train"], self.shapes["train"]
-        rng = generator(self.seed, "train", step, rank_and_world()[0])
-        sizes = np.array(list(store.counts.values()))
-        indices = (draw_varied if self.varied else draw)(rng, sizes, shape, self.batch_size)
+        store = self.stores["train"]
+        indices, rng = self.draw(step, np.array(list(store.counts.values())))
         return EpisodeBatch(indices, store, partial(gather, lambda numbers: self.augment(store[numbers], rng)))
+
+    def draw(self, step: int, sizes: np.ndarray) -> tuple[Episodes[np.ndarray], np.random.Generator]:
+        """A step's episodes over classes of these sizes, and the generator for the rest of its batch.
+
+        Both are a pure function of the seed, the step and the rank.
+        """
+        rng = generator(self.seed, "train", step, rank_and_world()[0])
+        return (draw_varied if self.varied else draw)(rng, sizes, self.shapes["train"], self.batch_size), rng
 
     def sampler(self, split: str) -> Sampler:
         if split not in self.stores:

@@ -33,6 +33,6 @@ def evaluate(settings: Mapping[str, Any] | None = None, config_dir: str | Path |
 def _job(command: str, settings: Mapping[str, Any] | None, config_dir: str | Path | None) -> Job[Any]:
     job = Job[Any](command, settings or {}, config_dir)
     for key, choices in job.sweep.items():
-        if key == "experiment" or key not in job.given or key not in job.overrides:
+        if key == "experiment" or key not in job.overrides:
             raise UserError(f"This experiment is a sweep over {key}={choices}. Call {command} once with each value.")
     return job.check()
