@@ -7,6 +7,7 @@ point behind in any.
 import itertools
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -24,7 +25,7 @@ from fsl_baselines.evaluation.interval import Score, score
 from metalab.checkpoint import Checkpoint
 from metalab.checkpoint_audit import on_features
 from metalab.cli.arguments import jobs
-from metalab.launch import output_folder, start
+from metalab.launch import start
 from metalab.scoring import embed_for_scoring
 
 WAYS, SHOTS, QUERIES = (2, 5, 10, 20, 50), (1, 5, 50), (1, 10, 75, 1000)
@@ -83,7 +84,7 @@ def main(arguments: list[str]) -> bool:
     classifiers, sizes = [network.classify, on_features(network, Prototype())], np.array(list(store.counts.values()))
     seed = job.settings.seed
     found = {cell: measure(cell, classifiers, embeddings, sizes, seed) for cell in progress("Grid", list(cells(sizes)))}
-    file = output_folder(job, exclusive=False) / "grid.csv"
+    file = Path(job.settings.output_dir, "grid.csv")
     header = [*Cell._fields, "episodes", "prototype", "lead", "lead_ci95"]
     write_csv(file, header, ([*cell, count, plain.mean, *lead] for cell, (plain, lead, count) in found.items()))
     worst = sorted(found.items(), key=lambda item: item[1][1].mean)

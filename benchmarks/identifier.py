@@ -9,24 +9,25 @@ from sklearn.metrics import roc_auc_score
 from torch import Tensor
 
 from datamodules.episodes import generator
-from datamodules.pictures import flatten, labels_of
-from datamodules.sources.own import read_pooled
-from datamodules.system.hardware import Hardware, tune_process
+from datamodules.pictures import labels_of
+from datamodules.sources.own import PhotoFolder, read_collection
+from datamodules.system.hardware import tune_process
 from datamodules.system.outputs import table
-from fsl_baselines.backbones.features import extract
 from fsl_baselines.backbones.timm_models import DEFAULT, pretrained
 from fsl_baselines.classifiers.logistic import Logistic
 from fsl_baselines.evaluation.interval import score
+from fsl_baselines.identifier import references_in
 from fsl_baselines.identifier.calibration import calibration_error
-from fsl_baselines.identifier.references import References
 from fsl_baselines.identifier.ridge import KernelRidge
+from fsl_baselines.identifier.unknown import threshold_for
 from fsl_baselines.study.protocol import StudyProtocol
 
 
 def main(root: str, splits: int = 50, seed: int = 0) -> None:
     tune_process()
-    classes, backbone = read_pooled(root), pretrained(DEFAULT)
-    features, labels = extract(backbone, flatten(classes), Hardware.choose()).cpu(), labels_of(classes)
+    classes, backbone = read_collection(PhotoFolder(root)).classes, pretrained(DEFAULT)
+    everything = references_in(classes, root, backbone, None)
+    features, labels, groups = everything.features, labels_of(classes), everything.groups
     truth, protocol = torch.from_numpy(labels), StudyProtocol(most_training=len(labels))
     known = truth.bincount() >= protocol.known_from
     figures: dict[str, list[float]] = defaultdict(list)
@@ -39,12 +40,12 @@ def main(root: str, splits: int = 50, seed: int = 0) -> None:
         return right
 
     for number in range(splits):
-        train, test = protocol.split(labels, np.zeros(len(labels), bool), seed, number)
-        ridge, held_out = KernelRidge.fit(features[train], truth[train], backbone.width)
+        train, test = protocol.split(labels, np.zeros(len(labels), bool), seed, number, groups.numpy())
+        ridge, held_out = KernelRidge.fit(features[train], truth[train], backbone.width, groups=groups[train])
         logits = ridge(features[test])
         correct.append(record("identifier", logits, truth[test]))
         stated.append(logits.softmax(dim=1).amax(dim=1))
-        record("accuracy that it said to expect", *held_out)
+        record("accuracy that it said to expect", held_out.logits, held_out.labels)
         last = features[None, :, : backbone.width]
         for name, weighted in (("logistic regression", False), ("class-weighted logistic regression", True)):
             record(
@@ -55,10 +56,7 @@ def main(root: str, splits: int = 50, seed: int = 0) -> None:
 
         absent = generator(seed, "absent", number).permutation(len(classes))[: max(1, len(classes) // 5)]
         kept, strangers = train[~np.isin(labels[train], absent)], np.isin(labels[test], absent)
-        references = References(
-            [str(label) for label in labels[kept]], [""] * len(kept), [], features[kept], backbone.width
-        )
-        similarity, threshold = references.closest(features[test])[0][:, 0].numpy(), references.threshold()
+        similarity, threshold = everything[kept].closest(features[test])[0].numpy(), threshold_for(everything[kept])
         figures["unknown: AUROC on a fifth of the classes, held out"].append(roc_auc_score(strangers, -similarity))
         figures["unknown: flagged among those"].append((similarity[strangers] < threshold).mean())
         figures["unknown: flagged among the others"].append((similarity[~strangers] < threshold).mean())

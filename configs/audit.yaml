@@ -15,3 +15,4 @@ episodes: 1000  # under each condition
 seed: 0
 keep_trained_classes: false
 output_dir: null  # a new folder under runs/ if not given
+overwrite: false  # true replaces earlier results there, but never a run or an identifier

@@ -20,3 +20,4 @@ episodes: 10000
 seed: 0
 keep_trained_classes: false  # classes that the model was trained or selected on are left out
 output_dir: null  # a new folder under runs/ if not given
+overwrite: false  # true replaces earlier results there, but never a run or an identifier

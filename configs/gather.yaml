@@ -4,3 +4,4 @@
 
 runs: null
 output_dir: null  # the same folder if not given
+overwrite: false  # true replaces earlier results there, but never a run or an identifier

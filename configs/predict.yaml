@@ -11,3 +11,4 @@ checkpoint: null  # an identifier from `metalab fit`, or a MetaLab run
 images: null
 support: null  # with a MetaLab run: one folder of reference photos for each class
 output_dir: null  # a new folder under runs/ if not given
+overwrite: false  # true replaces earlier results there, but never a run or an identifier

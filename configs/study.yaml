@@ -10,6 +10,8 @@ defaults:
 
 data:
   root: null  # one folder of photos for each class
+  labels: null  # a CSV or xlsx sheet with the columns image and label, in place of the folders
+  layout: species/specimen  # what the folders' levels are; or genus/species, or species
 splits: 10
 seed: 0
 protocol:
@@ -19,3 +21,4 @@ protocol:
   most_training: 50  # photos of one class
   copies: 3  # augmented, of each rare training photo
 output_dir: null  # a new folder under runs/ if not given
+overwrite: false  # true replaces earlier results there, but never a run or an identifier

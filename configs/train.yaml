@@ -19,6 +19,7 @@ defaults:
 
 seed: 0
 output_dir: null  # a new folder under runs/ if not given
+overwrite: false  # true replaces earlier results there, but never a run or an identifier
 resume: false  # go on with the run in output_dir
 episodes: 10000  # of the final test
 validation_episodes: 500

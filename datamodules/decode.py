@@ -2,25 +2,32 @@
 
 import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
-from pillow_heif import register_heif_opener
+from PIL import Image, ImageCms
 
-from datamodules.pictures import Box, Photo, Picture
+from datamodules.image_files import Size, in_8_bits, orientation, read_image
+from datamodules.pictures import Photo, Picture
 from datamodules.system.errors import UserError
 from datamodules.system.listing import listing
 from datamodules.system.parallel import parallel_map
 
-MAX_PIXELS = 260_000_000  # above the 200 megapixels of the largest phone sensors
+T = TypeVar("T")
+VERSION = 2  # raise it when decoding changes a pixel, so that nothing is served from an older cache
 MAX_SIZE = 1024
 FITS = ("crop", "stretch", "pad")
-_FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "PPM")
-
-register_heif_opener()
-Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+_UPRIGHT = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class UnreadableImages(UserError):
@@ -32,20 +39,12 @@ class UnreadableImages(UserError):
 
 def decode(picture: Picture, size: int, fit: str = "crop") -> np.ndarray:
     """uint8 [size, size, 3]. `fit` makes it square: crop the centre, stretch, or pad with the border's colour."""
-    source: str | io.BytesIO
     if isinstance(picture, Photo):
-        source, box, banner = picture
-    else:
-        raw, box, banner = picture.album[picture.position], None, 0
-        if isinstance(raw, np.ndarray):
-            return raw if raw.shape == (size, size, 3) else _square(Image.fromarray(raw), size, fit)
-        if isinstance(raw, Image.Image):
-            return _square(raw.copy(), size, fit)
-        source = io.BytesIO(raw)
-    with Image.open(source, formats=_FORMATS) as image:
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        return _square(_reduced(image, size, box, banner), size, fit)
+        return square(_cropped(picture, size), size, fit)
+    raw = picture.album[picture.position]
+    if isinstance(raw, np.ndarray):
+        return raw if raw.shape == (size, size, 3) else square(Image.fromarray(raw), size, fit)
+    return square(raw if isinstance(raw, Image.Image) else read_image(raw, lambda own: size / min(own))[0], size, fit)
 
 
 def decode_all(pictures: Sequence[Picture], size: int, fit: str, description: str = "Decoding") -> Iterator[np.ndarray]:
@@ -54,19 +53,9 @@ def decode_all(pictures: Sequence[Picture], size: int, fit: str, description: st
         raise UserError(f"The image size must be from 8 to {MAX_SIZE} pixels, not {size}.")
     if fit not in FITS:
         raise UserError(f"data.fit must be one of {', '.join(FITS)}, not {fit!r}.")
-
-    def attempt(picture: Picture) -> np.ndarray | str:
-        try:
-            return decode(picture, size, fit)
-        except (Image.DecompressionBombError, Image.DecompressionBombWarning):
-            return f"larger than the limit of {MAX_PIXELS // 10**6} megapixels; scale it down"
-        except UnidentifiedImageError:
-            return "not an image (empty, or another kind of file under an image's name)"
-        except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:  # each Pillow plugin has its own
-            return getattr(error, "strerror", None) or str(error).strip()
-
     problems = {}
-    for result, picture in zip(parallel_map(attempt, pictures, description), pictures, strict=True):
+    results = attempts(lambda picture: decode(picture, size, fit), pictures, description)
+    for result, picture in zip(results, pictures, strict=True):
         if isinstance(result, str):
             problems[picture] = result
         elif not problems:
@@ -75,24 +64,41 @@ def decode_all(pictures: Sequence[Picture], size: int, fit: str, description: st
         raise UnreadableImages(problems)
 
 
-def _reduced(image: Image.Image, size: int, box: Box | None, banner: int) -> Image.Image:
-    """The part in `box` or above the banner, with a JPEG decoded at the smallest scale that still gives `size`."""
-    width, height = image.size
-    left, top, right, bottom = box or (0, 0, width, height - banner)
-    scale = size / max(1, min(right - left, bottom - top))
-    image.draft(None, (math.ceil(width * scale), math.ceil(height * scale)))
+def attempts(read: Callable[[Picture], T], pictures: Sequence[Picture], description: str) -> Iterator[T | str]:
+    """For each picture what `read` gives, or why it cannot be read."""
+
+    def attempt(picture: Picture) -> T | str:
+        try:
+            return read(picture)
+        except (OSError, ValueError) as error:
+            return str(error)
+
+    return parallel_map(attempt, pictures, description)
+
+
+def _cropped(photo: Photo, size: int) -> Image.Image:
+    """The part in its box or above its banner, read at the smallest scale that still gives `size`."""
+
+    def least_scale(own: Size) -> float:
+        left, top, right, bottom = photo.box or (0, 0, own[0], own[1] - photo.banner)
+        return size / max(1, min(right - left, bottom - top))
+
+    image, (width, height) = read_image(photo.path, least_scale)
     shrink = image.width / width
-    if box is None:  # rounded down, since a reduced row may be part banner
-        return image.crop((0, 0, image.width, max(1, math.floor(bottom * shrink)))) if banner else image
-    return image.crop(
-        (max(0, left) * shrink, max(0, top) * shrink, min(width, right) * shrink, min(height, bottom) * shrink)
-    )
+    if photo.box:
+        left, top, right, bottom = photo.box
+        return image.crop(
+            (max(0, left) * shrink, max(0, top) * shrink, min(width, right) * shrink, min(height, bottom) * shrink)
+        )
+    rows = max(1, math.floor((height - photo.banner) * shrink))  # rounded down, since a reduced row may be part banner
+    return image.crop((0, 0, image.width, rows)) if photo.banner else image
 
 
-def _square(image: Image.Image, size: int, fit: str) -> np.ndarray:
-    ImageOps.exif_transpose(image, in_place=True)
-    profile = image.info.get("icc_profile")
-    image = _opaque_8bit(image)
+def square(image: Image.Image, size: int, fit: str) -> np.ndarray:
+    """As `decode`, for an open image."""
+    image.load()  # a TIFF turns itself upright here
+    profile, turn = image.info.get("icc_profile"), _UPRIGHT.get(orientation(image))
+    image = _opaque_8bit(image) if turn is None else _opaque_8bit(image).transpose(turn)
     width, height = image.size
     if fit == "crop":
         side = min(width, height)
@@ -111,11 +117,7 @@ def _square(image: Image.Image, size: int, fit: str) -> np.ndarray:
 def _opaque_8bit(image: Image.Image) -> Image.Image:
     """Mode L, RGB or CMYK; anything transparent is laid on white."""
     if image.mode.startswith(("I", "F")):
-        values = np.asarray(image, np.float32)
-        # 32-bit files do not say what white is: take the smallest usual range that holds the values.
-        ranges = (1, 255, 65535, 2**31) if image.mode == "F" else (65535, 2**31)
-        white = next((limit for limit in ranges if values.max() <= limit), values.max())
-        return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
+        return Image.fromarray(in_8_bits(np.asarray(image)))
     if image.has_transparency_data:
         image = image.convert("RGBA")
         background = Image.new("RGB", image.size, "white")

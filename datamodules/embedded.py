@@ -14,7 +14,7 @@ from torch import Tensor
 
 from datamodules.augment import unit_range
 from datamodules.batches import EpisodeBatch
-from datamodules.episodes import Episodes, generator
+from datamodules.episodes import Episodes, generator, most_shots
 from datamodules.episodic import EpisodicDataModule
 from datamodules.system.hardware import images_per_chunk, to_device
 from datamodules.system.parallel import progress
@@ -38,16 +38,23 @@ class EmbeddedEpisodes:
 
     def __init__(self, data: EpisodicDataModule, embed: Callable[[Tensor], Tensor]) -> None:
         self.data, self.embed, self.store = data, embed, data.stores["train"]
-        self.all_sizes, shape = np.array(list(self.store.counts.values())), data.shapes["train"]
-        each = min(_PER_STEP * len(data.loader), _MOST_IMAGES) // len(self.all_sizes)
-        most = max(min(each, _PER_CLASS), shape.shot + shape.query)
-        self.sizes = self.all_sizes.clip(max=most)
+        all_sizes, shape = np.array(list(self.store.counts.values())), data.shapes["train"]
+        each = min(_PER_STEP * len(data.loader), _MOST_IMAGES) // len(all_sizes)
+        self._choose(all_sizes, max(min(each, _PER_CLASS), shape.shot + shape.query))
+        if (most_shots(self.sizes, self.groups) >= shape.shot).sum() < shape.way:  # too few specimens among those
+            self._choose(all_sizes, all_sizes.max())
         self.labels = np.repeat(np.arange(len(self.sizes)), self.sizes)
         self.changes = _TURNS + _SHIFTS * data.varied
 
     def __call__(self, step: int) -> EpisodeBatch:
-        indices, rng = self.data.draw(step, self.sizes)
+        indices, rng = self.data.draw(step, self.sizes, self.groups)
         return EpisodeBatch(indices, self.store, partial(self._load, rng), embedded=True)
+
+    def _choose(self, all_sizes: np.ndarray, most: int) -> None:
+        rng, self.sizes = generator(self.data.seed, "views"), all_sizes.clip(max=most)
+        spans = zip(all_sizes.cumsum() - all_sizes, all_sizes, strict=True)
+        self.chosen = np.concatenate([start + rng.permutation(size)[:most] for start, size in spans])
+        self.groups = None if self.store.groups is None else self.store.groups[self.chosen]
 
     def _load(self, rng: np.random.Generator, indices: Episodes[np.ndarray]) -> Episodes[Tensor]:
         images, device = np.hstack([indices.support, indices.query]), self.store.device
@@ -82,11 +89,10 @@ class EmbeddedEpisodes:
 
     @cached_property
     def _embeddings(self) -> Tensor:
-        """Some images of every class, under each change in turn."""
-        rng = generator(self.data.seed, "views")
-        spans = zip(self.all_sizes.cumsum() - self.all_sizes, self.all_sizes, self.sizes, strict=True)
-        chosen = np.concatenate([start + rng.permutation(size)[:kept] for start, size, kept in spans])
-        parts = np.array_split(chosen, -(-len(chosen) // images_per_chunk(self.store.device, self.store.size)))
+        """The chosen images, under each change in turn."""
+        parts = np.array_split(
+            self.chosen, -(-len(self.chosen) // images_per_chunk(self.store.device, self.store.size))
+        )
         work = progress("Embedding", [(change, part) for change in self.changes for part in parts], leave=False)
         with torch.no_grad():
             return torch.cat([self.embed(change(unit_range(self.store[part]))) for change, part in work])

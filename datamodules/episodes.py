@@ -61,13 +61,25 @@ def generator(seed: int, stream: str, *numbers: int) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(stream.encode()), *numbers])
 
 
-def feasible_shape(shape: Shape, counts: Mapping[str, int], split: str, adapt: bool) -> Shape:
+def most_shots(sizes: np.ndarray, groups: np.ndarray | None) -> np.ndarray:
+    """How many supports each class can give, and still have a query of another group."""
+    if groups is None:
+        return sizes - 1
+    return sizes - np.minimum.reduceat(np.bincount(groups)[groups], sizes.cumsum() - sizes)
+
+
+def feasible_shape(
+    shape: Shape, counts: Mapping[str, int], split: str, adapt: bool, groups: np.ndarray | None = None
+) -> Shape:
     """The shape, checked against the classes' sizes. With `adapt`, too many queries are lowered, not refused."""
-    usable = {name: count for name, count in counts.items() if count > shape.shot}
+    shots = most_shots(np.array(list(counts.values())), groups)
+    usable = {name: count for (name, count), most in zip(counts.items(), shots, strict=True) if most >= shape.shot}
+    apart = "" if groups is None else ", with the queries of other specimens than the supports"
     if len(usable) < shape.way:
         raise UserError(
-            f"{shape.way}-way {shape.shot}-shot episodes need {shape.way} classes of at least {shape.shot + 1} images, "
-            f"and the {split} split has {len(usable)} (of {len(counts)} classes). Lower episode.way or episode.shot."
+            f"{shape.way}-way {shape.shot}-shot episodes need {shape.way} classes of at least {shape.shot + 1} images"
+            f"{apart}, and the {split} split has {len(usable)} (of {len(counts)} classes). "
+            "Lower episode.way or episode.shot."
         )
     spare = sorted(usable.values())[-shape.way] - shape.shot
     if spare < shape.query:
@@ -79,7 +91,10 @@ def feasible_shape(shape: Shape, counts: Mapping[str, int], split: str, adapt: b
         note(f"The {split} classes are small: their episodes have {spare} queries a class, not {shape.query}.")
         shape = replace(shape, query=spare)
     if left_out := [f"{name} ({count})" for name, count in counts.items() if name not in usable]:
-        note(f"Too few images for a {shape.shot}-shot episode, so in no {split} episode: {first_few(left_out, 50)}")
+        note(
+            f"Too few images for a {shape.shot}-shot episode{apart}, so in no {split} episode: "
+            f"{first_few(left_out, 50)}"
+        )
     if short := [f"{name} ({count})" for name, count in usable.items() if count < shape.shot + shape.query]:
         note(
             f"Fewer than {shape.shot + shape.query} images, so their queries repeat in {split} episodes: "
@@ -88,10 +103,15 @@ def feasible_shape(shape: Shape, counts: Mapping[str, int], split: str, adapt: b
     return shape
 
 
-def draw(rng: np.random.Generator, sizes: np.ndarray, shape: Shape, count: int) -> Episodes[np.ndarray]:
-    """`count` episodes over images stored class after class, `sizes[c]` of class c."""
+def draw(
+    rng: np.random.Generator, sizes: np.ndarray, shape: Shape, count: int, groups: np.ndarray | None = None
+) -> Episodes[np.ndarray]:
+    """`count` episodes over images stored class after class, `sizes[c]` of class c.
+
+    `groups` has a number for each image. No query is then of the group of a support.
+    """
     way, shot, queries = shape.way, shape.shot, shape.way * shape.query
-    usable = np.flatnonzero(sizes > shot)
+    usable = np.flatnonzero(most_shots(sizes, groups) >= shot)
     classes = usable[_distinct(rng, np.full(count, len(usable)), way)]
     if shape.balance == "dirichlet":
         shares = _rounded(rng.dirichlet(np.full(way, shape.concentration), count), queries)
@@ -100,11 +120,17 @@ def draw(rng: np.random.Generator, sizes: np.ndarray, shape: Shape, count: int) 
     else:
         shares = np.full((count, way), shape.query)
     size, shares = sizes[classes].ravel(), shares.ravel()
-    images = _distinct(rng, size, shot + shares.max()) + (sizes.cumsum() - sizes)[classes].reshape(-1, 1)
-    # A row of `images` is one class of one episode. A class that runs out repeats its queries, never a support.
+    # A row of `images` is one class of one episode: its supports, then up to `spare` images to take queries from.
+    if groups is None:
+        images, spare = _distinct(rng, size, shot + shares.max()), size - shot
+    else:
+        by_class = np.split(groups, sizes.cumsum()[:-1])
+        images, spare = _apart(rng, [by_class[each] for each in classes.ravel()], shot, shares.max())
+    images = images + (sizes.cumsum() - sizes)[classes].reshape(-1, 1)
+    # A class that runs out repeats its queries, never a support.
     row = np.repeat(np.arange(count * way), shares)
     turn = np.arange(len(row)) - (shares.cumsum() - shares)[row]
-    query = images[row, shot + turn % (size - shot)[row]]
+    query = images[row, shot + turn % spare[row]]
     # Queries in class order would let a model read the label off the position.
     shuffled = rng.permuted(np.arange(len(row)).reshape(count, queries), axis=1)
     support_labels = np.tile(np.repeat(np.arange(way), shot), (count, 1))
@@ -114,9 +140,12 @@ def draw(rng: np.random.Generator, sizes: np.ndarray, shape: Shape, count: int) 
 class Sampler:
     """The numbered episodes of a split: `sampler[a:b]` is the same whatever else was asked for."""
 
-    def __init__(self, counts: Mapping[str, int], shape: Shape, seed: int, split: str) -> None:
-        self.sizes = np.array(list(counts.values()))
-        self.classes = [name for name, count in counts.items() if count > shape.shot]
+    def __init__(
+        self, counts: Mapping[str, int], shape: Shape, seed: int, split: str, groups: np.ndarray | None = None
+    ) -> None:
+        self.sizes, self.groups = np.array(list(counts.values())), groups
+        shots = most_shots(self.sizes, groups)
+        self.classes = [name for name, most in zip(counts, shots, strict=True) if most >= shape.shot]
         self.shape, self.seed, self.split = shape, seed, split
         self._blocks: dict[int, Episodes[np.ndarray]] = {}
 
@@ -124,11 +153,26 @@ class Sampler:
         start, stop = numbers.start or 0, numbers.stop
         self._blocks = {
             block: self._blocks.get(block)
-            or draw(generator(self.seed, self.split, block), self.sizes, self.shape, BLOCK)
+            or draw(generator(self.seed, self.split, block), self.sizes, self.shape, BLOCK, self.groups)
             for block in range(start // BLOCK, (stop - 1) // BLOCK + 1)
         }
         rows = slice(start % BLOCK, start % BLOCK + stop - start)
         return Episodes(*(np.concatenate(field)[rows] for field in zip(*self._blocks.values(), strict=True)))
+
+
+def _apart(rng: np.random.Generator, rows: list[np.ndarray], shot: int, queries: int) -> tuple[np.ndarray, np.ndarray]:
+    """From the groups of each row's images: supports and then queries of other groups, and how many of those."""
+    images, spare = np.zeros((len(rows), shot + queries), np.int64), np.zeros(len(rows), np.int64)
+    for row, groups in enumerate(rows):
+        order = rng.permutation(len(groups))
+        shuffled = groups[order] - groups.min()
+        sizes = np.bincount(shuffled)
+        for_queries = shuffled[(sizes[shuffled] <= len(groups) - shot).argmax()]  # so that one group is always left
+        supports = np.flatnonzero(shuffled != for_queries)[:shot]
+        sizes[shuffled[supports]] = 0
+        others = rng.permutation(np.flatnonzero(sizes[shuffled]))[:queries]
+        images[row, : shot + len(others)], spare[row] = order[np.concatenate([supports, others])], len(others)
+    return images, spare
 
 
 def _distinct(rng: np.random.Generator, sizes: np.ndarray, count: int) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The episodic LightningDataModule."""
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from functools import partial
@@ -13,6 +12,7 @@ from lightning import LightningDataModule
 from datamodules.augment import LARGE_IMAGE, Augment
 from datamodules.batches import EpisodeBatch, EvaluationLoader, TrainingLoader, gather
 from datamodules.episodes import Episodes, Sampler, Shape, draw, feasible_shape, generator
+from datamodules.pictures import counts_of, groups_of
 from datamodules.source import DataSource
 from datamodules.store import Store, pack_splits
 from datamodules.system.errors import UserError, require_positive
@@ -71,8 +71,9 @@ class EpisodicDataModule(LightningDataModule):
     ) -> "EpisodicDataModule":
         """For "demo", a benchmark, or a "folder" of classes at `root`. A benchmark without `root` is downloaded.
 
-        `options` are the constructor's, and `image_size`, `fit`, `split`, `boxes` and `large_download` as in the
-        settings `data.*`. By default the images have the dataset's usual size, and are augmented as by `train.py`.
+        `options` are the constructor's, and `image_size`, `fit`, `labels`, `layout`, `split`, `boxes` and
+        `large_download` as in the settings `data.*`.
+        By default the images have the dataset's usual size, and are augmented as by `train.py`.
         """
         own = {key: options.pop(key) for key in DataSource.__dataclass_fields__ if key in options}
         source = DataSource.named(name, root, **own)
@@ -86,14 +87,14 @@ class EpisodicDataModule(LightningDataModule):
         """Small classes in a user's folder get fewer queries than `shape` has, unless `exact_shape` forbids that."""
         splits, adapt = source.for_training(shape, seed), source.name == "folder" and not exact_shape
         shapes = {
-            split: feasible_shape(shape, {name: len(each) for name, each in classes.items()}, split, adapt)
+            split: feasible_shape(shape, counts_of(classes), split, adapt, groups_of(classes))
             for split, classes in splits.items()
         }
         data = cls(pack_splits(splits, source.image_size, source.fit), shapes, seed=seed, **options)
         data.cropping = source.cropping(splits["test"])
         data.record = {
             "config": {
-                "data": asdict(source) | {"root": source.root and os.path.abspath(source.root)},
+                "data": source.recorded,
                 "episode": asdict(shape),
                 "seed": seed,
             },
@@ -106,21 +107,24 @@ class EpisodicDataModule(LightningDataModule):
 
     def training_episodes(self, step: int) -> EpisodeBatch:
         store = self.stores["train"]
-        indices, rng = self.draw(step, np.array(list(store.counts.values())))
+        indices, rng = self.draw(step, np.array(list(store.counts.values())), store.groups)
         return EpisodeBatch(indices, store, partial(gather, lambda numbers: self.augment(store[numbers], rng)))
 
-    def draw(self, step: int, sizes: np.ndarray) -> tuple[Episodes[np.ndarray], np.random.Generator]:
+    def draw(
+        self, step: int, sizes: np.ndarray, groups: np.ndarray | None
+    ) -> tuple[Episodes[np.ndarray], np.random.Generator]:
         """A step's episodes over classes of these sizes, and the generator for the rest of its batch.
 
         Both are a pure function of the seed, the step and the rank.
         """
         rng = generator(self.seed, "train", step, rank_and_world()[0])
-        return (draw_varied if self.varied else draw)(rng, sizes, self.shapes["train"], self.batch_size), rng
+        return (draw_varied if self.varied else draw)(rng, sizes, self.shapes["train"], self.batch_size, groups), rng
 
     def sampler(self, split: str) -> Sampler:
         if split not in self.stores:
             raise UserError(f"This EpisodicDataModule has no {split!r} store. Give it one, or use from_name.")
-        return Sampler(self.stores[split].counts, self.shapes[split], self.seed, split)
+        store = self.stores[split]
+        return Sampler(store.counts, self.shapes[split], self.seed, split, store.groups)
 
     def setup(self, stage: str) -> None:
         if self.trainer:

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from datamodules.decode import UnreadableImages, decode, decode_all
 from datamodules.pictures import Classes, Picture, flatten
-from datamodules.sources.own import read_pooled
+from datamodules.sources.own import PhotoFolder, read_collection
 from datamodules.system.atomic import atomic_write
 from datamodules.system.outputs import table, write_csv
 from datamodules.system.parallel import parallel_map
@@ -22,9 +22,9 @@ class Inspection(NamedTuple):
     problems: dict[Picture, str]  # why each unreadable photo is so
 
 
-def inspect(root: str | Path, folder: Path) -> Inspection:
+def inspect(photo_folder: PhotoFolder, folder: Path) -> Inspection:
     """Writes classes.csv, problems.csv and the contact sheets to `folder`."""
-    classes = read_pooled(root)
+    classes = read_collection(photo_folder).classes
     problems = {}
     try:
         for _ in decode_all(flatten(classes), _SIDE, "pad", "Checking"):

@@ -3,7 +3,6 @@
 import hashlib
 import os
 import unicodedata
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
@@ -11,8 +10,6 @@ import numpy as np
 from PIL import Image
 
 from datamodules.system.cache import Table
-from datamodules.system.errors import note
-from datamodules.system.listing import listing
 from datamodules.system.parallel import parallel_map
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom
@@ -35,6 +32,8 @@ class Photo(NamedTuple):
     path: str
     box: Box | None = None
     banner: int = 0  # rows at the bottom that are no part of the picture
+    specimen: str = ""  # the photos of a class that share one are never parted
+    genus: str = ""
 
     def __str__(self) -> str:
         return self.path
@@ -60,7 +59,7 @@ def class_key(name: str) -> str:
     return " ".join(folded.replace("_", " ").split())
 
 
-def grouped(labelled: Iterable[tuple[str, Picture]]) -> Classes:
+def by_class(labelled: Iterable[tuple[str, Picture]]) -> Classes:
     classes: Classes = {}
     for name, picture in labelled:
         classes.setdefault(name, []).append(picture)
@@ -69,6 +68,10 @@ def grouped(labelled: Iterable[tuple[str, Picture]]) -> Classes:
 
 def flatten(classes: Classes) -> list[Picture]:
     return [picture for pictures in classes.values() for picture in pictures]
+
+
+def counts_of(classes: Classes) -> dict[str, int]:
+    return {name: len(pictures) for name, pictures in classes.items()}
 
 
 def labels_of(classes: Classes) -> np.ndarray:
@@ -125,25 +128,15 @@ def digests(pictures: Sequence[Picture]) -> list[bytes]:
     return [digest(picture) for picture in pictures]
 
 
-def without_copies(classes: Classes) -> Classes:
-    """Each photo once: a copy in its own class could be a query and its own support, and one in two classes has
-    no trustworthy label, so it goes from both."""
-    holders: dict[bytes, list[tuple[str, Picture]]] = defaultdict(list)
-    labelled = [(name, picture) for name, pictures in classes.items() for picture in pictures]
-    for digest, entry in zip(digests(flatten(classes)), labelled, strict=True):
-        holders[digest].append(entry)
-    kept: Classes = {name: [] for name in classes}
-    repeated: list[str] = []
-    disputed: list[str] = []
-    for entries in holders.values():
-        name, first = entries[0]
-        agreed = all(other == name for other, _ in entries)
-        if agreed:
-            kept[name].append(first)
-        if len(entries) > 1:
-            (repeated if agreed else disputed).append(", ".join(str(picture) for _, picture in entries))
-    if disputed:
-        note(f"The same photo is in more than one class, and is left out:{listing(disputed)}")
-    if repeated:
-        note(f"These files are the same photo, which is used once:{listing(repeated)}")
-    return kept
+def groups_of(classes: Classes) -> np.ndarray | None:
+    """The group number of each picture of `flatten(classes)`, or None if no two are of one specimen."""
+    specimens = [picture.specimen if isinstance(picture, Photo) else "" for picture in flatten(classes)]
+    groups = group_numbers(labels_of(classes).tolist(), specimens)
+    return groups if (np.diff(np.sort(groups)) == 0).any() else None
+
+
+def group_numbers(labels: Sequence[object], specimens: Sequence[str]) -> np.ndarray:
+    """From 0, in order of appearance. A photo of no named specimen is a group of its own."""
+    numbers: dict[object, int] = {}
+    keys = ((label, specimen or at) for at, (label, specimen) in enumerate(zip(labels, specimens, strict=True)))
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64)

@@ -1,7 +1,7 @@
 """A dataset by name: its classes for training, and those on which a trained model may be scored."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from datamodules.sources.banner import without_banner
 from datamodules.sources.benchmarks import BENCHMARKS
 from datamodules.sources.demo import demo_splits
 from datamodules.sources.folders import pooled
+from datamodules.sources.nesting import LAYOUTS
 from datamodules.sources.own import read_folder, split_classes
 from datamodules.sources.standard import UNNAMED, Standard
 from datamodules.system.errors import UserError, first_few, note
@@ -32,6 +33,8 @@ class DataSource:
     split: str | None = None  # which one, for a benchmark with several
     boxes: bool = True  # crop to the bounding boxes, where the dataset has them
     large_download: bool = False  # consent to a download of 50 GB or more
+    labels: str | None = None  # this and the next are for a folder: see `PhotoFolder`
+    layout: str = LAYOUTS[0]
 
     def __post_init__(self) -> None:
         if self.name not in ("demo", "folder", *BENCHMARKS):
@@ -40,7 +43,15 @@ class DataSource:
     @classmethod
     def named(cls, name: str, root: str | Path | None = None, **options: Any) -> "DataSource":
         """At the size, and in the split, in which the field uses it, unless `options` say otherwise."""
-        return cls(name, os.path.expanduser(root) if root else None, **_USUAL.get(name, {}) | options)
+        paths: dict[str, Any] = {"root": root, "labels": options.get("labels")}
+        paths = {key: os.path.expanduser(path) if path else None for key, path in paths.items()}
+        return cls(name, **_USUAL.get(name, {}) | options | paths)
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        """Its settings, which hold from any working folder."""
+        paths = {"root": self.root, "labels": self.labels}
+        return asdict(self) | {key: os.path.abspath(path) for key, path in paths.items() if path}
 
     @property
     def standard(self) -> Standard | None:
@@ -52,8 +63,10 @@ class DataSource:
             raise UserError(
                 "data.root is set, but the data is the generated demo. Add data=folder, or the benchmark's name."
             )
+        if self.name == "folder":
+            return read_folder(self.root, self.labels, self.layout)
         if not (standard := self.standard):
-            return demo_splits(self.image_size) if self.name == "demo" else read_folder(self.root)
+            return demo_splits(self.image_size)
         splits = standard.read(self.root, self.large_download)
         if not self.boxes:
             for classes in splits.values():

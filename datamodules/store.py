@@ -7,13 +7,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from datamodules.decode import UnreadableImages, decode_all
-from datamodules.pictures import Classes, Picture, Splits, digests, file_digests, flatten, labels_of
+from datamodules.decode import VERSION, UnreadableImages, decode_all
+from datamodules.pictures import (
+    Classes,
+    Picture,
+    Splits,
+    counts_of,
+    digests,
+    file_digests,
+    flatten,
+    groups_of,
+    labels_of,
+)
 from datamodules.system.atomic import atomic_write, remove_partial
-from datamodules.system.cache import Table, cache_folder, locked
+from datamodules.system.cache import Table, cache_root, locked, trim
 from datamodules.system.hardware import to_device
-
-_VERSION = 1  # raise it when decoding changes a pixel
 
 
 class Store:
@@ -21,14 +29,14 @@ class Store:
 
     def __init__(self, classes: Classes, size: int, fit: str = "crop") -> None:
         pictures = flatten(classes)
-        self.counts = {name: len(members) for name, members in classes.items()}
-        self.labels = labels_of(classes)
+        self.counts = counts_of(classes)
+        self.labels, self.groups = labels_of(classes), groups_of(classes)
         self.size = size
-        self.key = hashlib.sha256(f"{_VERSION} {size} {fit}".encode() + b"".join(digests(pictures))).hexdigest()[:32]
-        self.path = cache_folder("stores") / f"{self.key}.u8"
-        _pack(pictures, size, fit, self.path)
+        # Checkpoints record the key, to know their images again, so its recipe never changes.
+        self.key = hashlib.sha256(f"1 {size} {fit}".encode() + b"".join(digests(pictures))).hexdigest()[:32]
+        self.path = cache_root() / "stores" / f"{self.key}-{VERSION}.u8"
         self.device = torch.device("cpu")
-        self._pixels = np.memmap(self.path, np.uint8, "r", shape=(len(pictures), size, size, 3))
+        self._pixels = _packed(pictures, size, fit, self.path)
         self._resident: Tensor | None = None
 
     def __len__(self) -> int:
@@ -68,14 +76,16 @@ def pack_splits(splits: Splits, size: int, fit: str) -> dict[str, Store]:
     return stores
 
 
-def _pack(pictures: list[Picture], size: int, fit: str, path: Path) -> None:
-    """Write the store, unless it is there with the very bytes that were written."""
+def _packed(pictures: list[Picture], size: int, fit: str, path: Path) -> np.ndarray:
+    """The store's pixels. It is written unless it is there with the very bytes that were written."""
     written, key = Table("stores"), path.name.encode()
     with locked(path):
-        if written.get([key]).get(key) == file_digests([str(path)])[0]:
-            return
-        remove_partial(path)
-        with atomic_write(path) as file:
-            for pixels in decode_all(pictures, size, fit, "Packing"):
-                file.write(pixels.tobytes())
-        written.put({key: file_digests([str(path)])[0]})
+        if written.get([key]).get(key) != file_digests([str(path)])[0]:
+            remove_partial(path)
+            with atomic_write(path) as file:
+                for pixels in decode_all(pictures, size, fit, "Packing"):
+                    file.write(pixels.tobytes())
+            written.put({key: file_digests([str(path)])[0]})
+        mapped = np.memmap(path, np.uint8, "r", shape=(len(pictures), size, size, 3))
+    trim()  # what is mapped stays readable
+    return mapped

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from datamodules.episodes import STRANGER, Episodes, Shape, draw
+from datamodules.episodes import STRANGER, Episodes, Shape, draw, most_shots
 
 _NEAR_SHARE = 0.5  # of the batches have the shape that was asked for, but for the shots; the others range widely
 _NEAR_SHOTS = (1, 1, 5)  # and the shots that were asked for
@@ -17,7 +17,9 @@ _STRANGE_CLASSES = (2, 5, 10, 15, 64)  # how many classes an episode's strangers
 _STRANGE_SHARE = (0.3, 0.95)  # of its queries
 
 
-def draw_varied(rng: np.random.Generator, sizes: np.ndarray, shape: Shape, count: int) -> Episodes[np.ndarray]:
+def draw_varied(
+    rng: np.random.Generator, sizes: np.ndarray, shape: Shape, count: int, groups: np.ndarray | None = None
+) -> Episodes[np.ndarray]:
     """Episodes of one random shape, with no more images in all than `count` episodes of `shape` would have."""
     budget, near = count * shape.images, rng.random() < _NEAR_SHARE
     if near:
@@ -27,8 +29,9 @@ def draw_varied(rng: np.random.Generator, sizes: np.ndarray, shape: Shape, count
             _log_uniform(rng, *span) for span in ((2, _MOST_WAYS), (1, _MOST_SHOTS), (1, _MOST_QUERIES))
         )
         shot = 1 if rng.random() < _ONE_SHOT_SHARE else shot
-    way = max(2, min(way, int((sizes > 1).sum()), budget // 4))
-    shot = max(1, min(shot, int(np.sort(sizes)[-way]) // 2, budget // (2 * way)))
+    shots = np.minimum(sizes // 2, most_shots(sizes, groups))
+    way = max(2, min(way, int((shots > 0).sum()), budget // 4))
+    shot = max(1, min(shot, int(np.sort(shots)[-way]), budget // (2 * way)))
     queries = min(queries, budget - way * shot)
     count = min(budget // (way * shot + queries), 4 * count)
 
@@ -36,7 +39,7 @@ def draw_varied(rng: np.random.Generator, sizes: np.ndarray, shape: Shape, count
     uneven = replace(balanced, balance="dirichlet")
     kinds = (balanced, uneven, replace(uneven, concentration=0.3), replace(balanced, balance="one_class"), balanced)
     counts = rng.multinomial(count, _NEAR_KINDS if near else _WIDE_KINDS)
-    parts = [draw(rng, sizes, kind, each) for kind, each in zip(kinds, counts, strict=True) if each]
+    parts = [draw(rng, sizes, kind, each, groups) for kind, each in zip(kinds, counts, strict=True) if each]
     support, support_labels, query, query_labels = map(np.concatenate, zip(*parts, strict=True))
     episodes = Episodes(support, support_labels, query[:, :queries], query_labels[:, :queries])
     for row in range(count - counts[-1], count):

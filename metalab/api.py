@@ -9,6 +9,7 @@ from metalab.settings.job import Job
 
 if TYPE_CHECKING:
     from fsl_baselines.evaluation.result import Result
+    from fsl_baselines.identifier.scoring import IdentifierResult
 
 
 def train(settings: Mapping[str, Any] | None = None, config_dir: str | Path | None = None) -> "Result":
@@ -22,7 +23,9 @@ def train(settings: Mapping[str, Any] | None = None, config_dir: str | Path | No
     return train(job)
 
 
-def evaluate(settings: Mapping[str, Any] | None = None, config_dir: str | Path | None = None) -> "Result":
+def evaluate(
+    settings: Mapping[str, Any] | None = None, config_dir: str | Path | None = None
+) -> "Result | IdentifierResult":
     """As `metalab evaluate`, with its keys: `evaluate({"checkpoint": RUN, "episode.balance": "dirichlet"})`."""
     job = _job("evaluate", settings, config_dir)
     from metalab.evaluation import evaluate

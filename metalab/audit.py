@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -87,18 +88,21 @@ def audit(
     noise: Tensor | None = None,
     references: Mapping[str, Classifier] | None = None,
     any_query_count: bool = True,
+    groups: np.ndarray | None = None,
 ) -> Audit:
     """Score `classify` on the same episodes under each condition.
 
     `items` [N, ...] are whatever it takes, images or embeddings, and `labels` [N] their classes. `noise` [M, ...]
     stands in for the queries; by default it is Gaussian with the items' mean and spread, or uniform for uint8.
+    `groups` [N] numbers the specimens: no query is then of the specimen of a support.
     """
     if episodes < 30:
         raise UserError(f"An audit needs at least 30 episodes to tell a leak from luck, not episodes={episodes}.")
     names, counts = torch.as_tensor(labels).unique(return_counts=True)
     sizes = dict(zip(map(str, names.tolist()), counts.tolist(), strict=True))
-    shape = feasible_shape(replace(shape or Shape(), balance="balanced"), sizes, split, adapt=False)
-    items = items[torch.as_tensor(labels).argsort(stable=True).to(items.device)]
+    order = torch.as_tensor(labels).argsort(stable=True)
+    items, groups = items[order.to(items.device)], None if groups is None else groups[order.tolist()]
+    shape = feasible_shape(replace(shape or Shape(), balance="balanced"), sizes, split, False, groups)
     noise = _noise_like(items, seed) if noise is None else noise
 
     def conditions() -> dict[str, tuple[str, Rearrange | None]]:
@@ -119,10 +123,10 @@ def audit(
     results: dict[str, dict[str, Tensor]] = {}
     for name, classifier in {"model": classify, **(references or {})}.items():
         for condition, (balance, rearrange) in conditions().items():
-            sampler = Sampler(sizes, replace(shape, balance=balance), seed, split)
+            sampler = Sampler(sizes, replace(shape, balance=balance), seed, split, groups)
             results.setdefault(condition, {})[name] = accuracies(classifier, items, sampler, episodes, rearrange)
         if any_query_count:
-            alone = accuracies(one_at_a_time(classifier), items, Sampler(sizes, shape, seed, split), episodes)
+            alone = accuracies(one_at_a_time(classifier), items, Sampler(sizes, shape, seed, split, groups), episodes)
             results.setdefault("one at a time", {})[name] = alone
     return Audit(
         scores={condition: {name: score(each) for name, each in row.items()} for condition, row in results.items()},

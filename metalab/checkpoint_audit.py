@@ -1,18 +1,19 @@
 """The audit of a checkpoint, beside two plain classifiers on its embeddings."""
 
+from pathlib import Path
+
 import torch
 from torch import Tensor
 
 from datamodules.contract import Classifier
 from datamodules.system.hardware import Hardware
 from datamodules.system.outputs import write_json
-from datamodules.system.ranks import is_first_rank
 from fsl_baselines.classifiers.prototype import Prototype
 from fsl_baselines.classifiers.soft_kmeans import SoftKMeans
 from metalab.audit import Audit, audit
 from metalab.checkpoint import Checkpoint
-from metalab.launch import output_folder
 from metalab.models.network import Network
+from metalab.output_folder import claimed
 from metalab.scoring import embed_for_scoring
 from metalab.settings.job import Job
 from metalab.settings.schema import ScoringSettings
@@ -22,7 +23,12 @@ _NOISE_IMAGES = 128
 
 def audit_checkpoint(job: Job[ScoringSettings], hardware: Hardware) -> Audit:
     """Writes audit.json."""
-    checkpoint, folder = Checkpoint.read(job.require("checkpoint")), output_folder(job, exclusive=False)
+    checkpoint = Checkpoint.read(job.require("checkpoint"))
+    with claimed(job) as folder:
+        return _audited(job, checkpoint, hardware, folder / "audit.json")
+
+
+def _audited(job: Job[ScoringSettings], checkpoint: Checkpoint, hardware: Hardware, file: Path) -> Audit:
     network, scoring, store, embeddings = embed_for_scoring(job, checkpoint, hardware)
     sampler, episodes = scoring.sampler, job.settings.episodes
     source = torch.Generator().manual_seed(sampler.seed)
@@ -40,10 +46,10 @@ def audit_checkpoint(job: Job[ScoringSettings], hardware: Hardware) -> Audit:
         noise=noise,
         references={"prototype": on_features(network, Prototype()), "soft k-means": on_features(network, SoftKMeans())},
         any_query_count=network.shape is None,
+        groups=store.groups,
     )
-    if is_first_rank():
-        about = {"split": sampler.split, "episodes": episodes, "seed": sampler.seed, **scoring.facts}
-        write_json(folder / "audit.json", about | vars(sampler.shape) | result.as_json())
+    about = {"split": sampler.split, "episodes": episodes, "seed": sampler.seed, **scoring.facts}
+    write_json(file, about | vars(sampler.shape) | result.as_json())
     return result
 
 

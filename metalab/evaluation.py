@@ -10,14 +10,19 @@ from datamodules.pictures import Classes, flatten, labels_of
 from datamodules.seen import Seen
 from datamodules.system.errors import UserError, note
 from datamodules.system.hardware import Hardware
+from datamodules.system.ranks import is_first_rank
 from fsl_baselines.backbones.features import extract
 from fsl_baselines.evaluation.evaluator import accuracies
 from fsl_baselines.evaluation.result import Result
+from fsl_baselines.identifier import IDENTIFIER
+from fsl_baselines.identifier.scoring import IdentifierResult
 from metalab.backbones import of_run, open_backbone, run_behind
 from metalab.checkpoint import Checkpoint
-from metalab.launch import output_folder, provenance, start
+from metalab.identifier import evaluate_identifier
+from metalab.launch import provenance, start
 from metalab.models.factory import create_model, model_class
 from metalab.models.network import Network
+from metalab.output_folder import claimed
 from metalab.scoring import Scoring, embed_for_scoring, inherit_from_run
 from metalab.settings.job import Job
 from metalab.settings.schema import EvaluateSettings
@@ -32,7 +37,9 @@ class _Prepared(NamedTuple):
     facts: dict[str, Any]  # for the result
 
 
-def evaluate(job: Job[EvaluateSettings]) -> Result:
+def evaluate(job: Job[EvaluateSettings]) -> Result | IdentifierResult:
+    if job.settings.checkpoint and IDENTIFIER.is_at(job.settings.checkpoint):
+        return evaluate_identifier(job)
     hardware, settings = start(job), job.settings
     baseline = settings.model is not None and not issubclass(model_class(settings.model), Network)
     if not baseline and not settings.checkpoint:
@@ -42,10 +49,10 @@ def evaluate(job: Job[EvaluateSettings]) -> Result:
         )
     if settings.checkpoint and "backbone.name" in job.given:
         raise UserError("A checkpoint has its own encoder. Give either checkpoint= or backbone=.")
-    folder = output_folder(job, exclusive=True)
-    scoring, classify, features, facts = (_baseline if baseline else _trained)(job, hardware)
-    scores = accuracies(classify, features, scoring.sampler, settings.episodes)
-    return Result.write(folder, scoring.sampler, scores, **provenance(job, hardware) | scoring.facts | facts)
+    with claimed(job, is_first_rank()) as folder:
+        scoring, classify, features, facts = (_baseline if baseline else _trained)(job, hardware)
+        scores = accuracies(classify, features, scoring.sampler, settings.episodes)
+        return Result.write(folder, scoring.sampler, scores, **provenance(job, hardware) | scoring.facts | facts)
 
 
 def _trained(job: Job[EvaluateSettings], hardware: Hardware) -> _Prepared:

@@ -1,7 +1,6 @@
-"""Starting a job's work: the device, the other processes, and the folder to write to."""
+"""Starting a job's work: the device, and the other processes."""
 
 import os
-from pathlib import Path
 
 import torch
 import torch.distributed as dist
@@ -11,7 +10,6 @@ from datamodules.system.hardware import Hardware, tune_process
 from metalab.settings.job import Job
 from metalab.settings.schema import OnDevice, Settings
 
-_KEPT = {"best.ckpt": "a training run", "last.ckpt": "a training run", "identifier.pt": "an identifier"}
 _DISTRIBUTED = ("train", "evaluate")
 
 
@@ -46,17 +44,6 @@ def start(job: Job[OnDevice]) -> Hardware:
     dist.broadcast_object_list(folder)
     job.set("output_dir", folder[0])
     return Hardware.choose(hardware.device.type, trainer.precision)
-
-
-def output_folder(job: Job[Settings], *, exclusive: bool) -> Path:
-    """Made now, so that a bad path fails before the work. `exclusive` refuses one that holds a run or an identifier."""
-    folder = Path(job.settings.output_dir)
-    held = next((what for name, what in _KEPT.items() if (folder / name).exists()), None)
-    if exclusive and held:
-        offer = "Add resume=true to go on with it, or choose" if "resume" in job.config else "Choose"
-        raise UserError(f"{folder} already holds {held}, which will not be overwritten. {offer} another output_dir.")
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
 
 
 def provenance(job: Job[Settings], hardware: Hardware) -> dict[str, object]:

@@ -1,12 +1,13 @@
 """Which classes and episodes `evaluate` and `audit` score on."""
 
+import os
 from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
 
 from datamodules.episodes import Sampler, feasible_shape
-from datamodules.pictures import Classes
+from datamodules.pictures import Classes, counts_of, groups_of
 from datamodules.seen import Seen
 from datamodules.source import DataSource
 from datamodules.store import Store
@@ -36,10 +37,10 @@ class Scoring:
         few_shot = not (keep and source.familiar(classes, split, seen))
         if not few_shot:
             note("The model was trained or selected on some of these classes, so this is not a few-shot result.")
-        counts = {name: len(pictures) for name, pictures in kept.items()}
-        shape = feasible_shape(settings.episode, counts, split, adapt=source.name == "folder" and not exact_shape)
+        counts, groups = counts_of(kept), groups_of(kept)
+        shape = feasible_shape(settings.episode, counts, split, source.name == "folder" and not exact_shape, groups)
         left_out = [name for name in classes if name not in kept]
-        return cls(source, kept, Sampler(counts, shape, settings.seed, split), left_out, few_shot)
+        return cls(source, kept, Sampler(counts, shape, settings.seed, split, groups), left_out, few_shot)
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -79,4 +80,8 @@ def inherit_from_run(job: Job[ScoringSettings], checkpoint: Checkpoint) -> None:
             f"A checkpoint is evaluated at the size it was trained at, {size} px. Leave out data.image_size."
         )
     job.inherit(checkpoint.config, "data", "episode", "seed")
+    own_root, root = checkpoint.config.get("data", {}).get("root"), settings.data.root
+    if root and os.path.abspath(root) != own_root:  # the run's sheet and layout are those of its own folder
+        job.set("data.labels", settings.data.labels)
+        job.set("data.layout", settings.data.layout)
     job.set("data.image_size", size or settings.data.image_size)

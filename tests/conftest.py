@@ -5,6 +5,8 @@ import torch
 from hypothesis import settings
 from making import TINY, make_classes, run
 
+from fsl_baselines.backbones.backbone import Backbone
+
 os.environ["HF_HUB_OFFLINE"] = "1"  # before anything imports the hub's client, which reads it once
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -40,6 +42,12 @@ def trained(tmp_path_factory, photos, _own_cache):
     folder = tmp_path_factory.mktemp("trained")
     run("train", *TINY, "data=folder", f"data.root={photos}", "data.image_size=24", f"output_dir={folder}")
     return folder
+
+
+@pytest.fixture
+def colours():
+    """A backbone whose features are the pixels, for tests of what is done with them."""
+    return Backbone(torch.nn.Flatten(), 12, {})
 
 
 @pytest.fixture(scope="session")

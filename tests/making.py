@@ -8,7 +8,7 @@ import sys
 import warnings
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from datamodules.sources.demo import Shells
 from metalab.cli import execute
@@ -28,6 +28,36 @@ def make_classes(root, sizes, first=0, skip=0):
             tinted = shells[60 * species + specimen][20:44, 20:44] * np.random.default_rng(species).uniform(0.2, 1, 3)
             Image.fromarray(tinted.astype(np.uint8)).save(root / name / f"{specimen}.png")
     return root
+
+
+def specimen(species, number, side=96):
+    """One outline on a plain background. Its colour is the species', and its spots are its own."""
+    rng, image = np.random.default_rng([species, number]), Image.new("RGB", (4 * side, 3 * side), (200, 200, 195))
+    colour = np.random.default_rng(species).integers(60, 170, 3) + rng.integers(-25, 25, 3)
+    draw = ImageDraw.Draw(image)
+    draw.ellipse((side, 0.8 * side, 3 * side, 2.2 * side), tuple(colour.tolist()))
+    for x, y in side * rng.uniform((1.3, 1.05), (2.55, 1.8), (6, 2)):
+        draw.ellipse((x, y, x + side / 6, y + side / 6), tuple((colour // 3).tolist()))
+    return image
+
+
+def save(image, path, **options):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image.save(path, **options)
+    return path
+
+
+def make_specimens(root, sizes, skip=0):
+    for species, (name, count) in enumerate(sizes.items()):
+        for number in range(skip, skip + count):
+            save(specimen(species, number), root / name / f"{number}.jpg", quality=90)
+    return root
+
+
+def retag(path):
+    """Adds a comment to a JPEG, as a photo manager adds a keyword, and leaves its pixels alone."""
+    content = path.read_bytes()
+    path.write_bytes(content[:2] + b"\xff\xfe\x00\x05tag" + content[2:])
 
 
 def noise(seed, size=8):

@@ -52,4 +52,4 @@ def test_the_leak_experiment_reports_shuffled_accuracy_and_a_failed_audit_exits_
     shuffled = results(tmp_path, "audit.json")["conditions"]["shuffled"]["model"]["mean"]
     assert abs(results(tmp_path)["accuracy"] - shuffled) < 1e-6
     monkeypatch.setattr(Audit, "leaks", True)
-    assert "FAIL" in run("audit", f"checkpoint={tmp_path}", "episodes=40", f"output_dir={tmp_path}", code=1)
+    assert "FAIL" in run("audit", f"checkpoint={tmp_path}", "episodes=40", f"output_dir={tmp_path / 'again'}", code=1)

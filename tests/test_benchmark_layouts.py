@@ -282,7 +282,7 @@ def test_results_say_whether_cub_was_cropped(tmp_path):
     (root / "bounding_boxes.txt").write_text("".join(f"{at} 2 2 16 16\n" for at in range(len(files))))
     for boxes in (True, False):
         settings = [f"checkpoint={tmp_path / 'run'}", "data=cub", f"data.boxes={boxes}", "episodes=5"]
-        output = run("evaluate", *settings, f"output_dir={tmp_path}")
+        output = run("evaluate", *settings, f"output_dir={tmp_path}", "overwrite=true")
         assert results(tmp_path)["boxes"] is boxes
         assert ("not cropped" in output) is not boxes
 

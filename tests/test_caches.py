@@ -79,10 +79,11 @@ def test_a_full_disk_leaves_nothing_that_passes_for_complete(root, empty_cache, 
 
     write_csv(tmp_path / "out/a.csv", ["old"], [])
     monkeypatch.setattr(os, "fsync", full)
-    for work in (lambda: stored(root), lambda: write_csv(tmp_path / "out/a.csv", ["new"], [])):
-        with pytest.raises(OSError, match="No space"):
-            work()
-    assert {file.suffix for file in (empty_cache / "stores").iterdir()} <= {".lock"}
+    with pytest.raises(UserError, match=r"No space.*METALAB_CACHE"):
+        stored(root)
+    with pytest.raises(OSError, match="No space"):
+        write_csv(tmp_path / "out/a.csv", ["new"], [])
+    assert {file.suffix for file in (empty_cache / "stores").iterdir()} <= {".lock", ".used"}
     assert [file.read_text() for file in (tmp_path / "out").iterdir()] == ["old\n"]
 
 

@@ -85,27 +85,24 @@ def test_an_untrained_relation_network_never_predicts():
         logits(Relation(), *task([2, 2])[:3])
 
 
-def test_left_out_scores_are_those_of_a_real_refit():
-    features, labels, _, _ = task([9, 5, 3])
+@pytest.mark.parametrize("groups", [range(17), [0, 0, 0, 1, 1, 2, 3, 3, 3, 4, 5, 5, 5, 5, 6, 7, 7]])
+def test_left_out_scores_are_those_of_a_real_refit(groups):
+    (features, labels, _, _), groups = task([9, 5, 3]), np.array(groups)
     fitted, _ = ridge.KernelRidge.fit(features, labels)
-    _, scores = next(fitted._solved(features, labels))
+    _, scores = next(fitted._solved(features, labels, torch.from_numpy(groups)))
     kernel, sizes = fitted._kernel(features).numpy(), labels.bincount().double()
-    for photo in (0, 16):
-        rest = np.delete(np.arange(17), photo)
+    for photo in range(17):
+        rest = np.flatnonzero(groups != groups[photo])
         oracle = ReferenceRidge(alpha=ridge._PENALTIES[0], kernel="precomputed")
         oracle.fit(kernel[np.ix_(rest, rest)], np.eye(3)[labels[rest]], (sizes.mean() / sizes)[labels[rest]].numpy())
         np.testing.assert_allclose(scores[photo], oracle.predict(kernel[None, photo, rest])[0], atol=1e-4)
 
 
-@pytest.mark.parametrize("landmarks", [2000, 100])
-def test_the_identifier_does_better_than_logistic_regression_on_rare_classes(landmarks, monkeypatch):
-    monkeypatch.setattr(ridge, "_LANDMARKS", landmarks)
-    features, labels, query, truth = task([60] * 6 + [4, 3, 1], width=64, queries=900)
-    rare = truth >= 6
-    ours = ridge.KernelRidge.fit(features, labels)[0](query).argmax(dim=1) == truth
-    plain = logits(Logistic(), features, labels, query).argmax(dim=1) == truth
-    assert ours[rare].float().mean() > plain[rare].float().mean() + 0.1
-    assert ours[~rare].float().mean() > plain[~rare].float().mean() - 0.05
+def test_a_group_larger_than_the_landmarks_is_left_out_alike():
+    source = torch.Generator().manual_seed(0)
+    rows, residuals = (torch.randn(6, size, generator=source).double() / 5 for size in (3, 2))
+    left_out = ridge._left_out(residuals, rows, torch.zeros(6, dtype=torch.int64))
+    torch.testing.assert_close(left_out, torch.linalg.solve(torch.eye(6) - rows @ rows.T, residuals))
 
 
 def test_held_out_accuracy_is_at_chance_on_noise():

@@ -126,7 +126,7 @@ def test_training_downloads_mini_imagenet_once_and_only_with_consent_if_it_is_la
     assert results(tmp_path / "again")["accuracy"] == results(tmp_path / "run")["accuracy"]
 
     monkeypatch.setenv("METALAB_CACHE", str(tmp_path / "another user"))
-    assert "data.large_download=true" in refusal(*evaluate)
+    assert "data.large_download=true" in refusal(*evaluate, "overwrite=true")
 
 
 @pytest.mark.parametrize("name", ["meta_inat", "tiered_meta_inat"])

@@ -95,6 +95,15 @@ def test_a_version_1_identifier():
     assert answer.probability == pytest.approx(EXPECTED["answer"][3], abs=1e-3)
 
 
+def test_a_version_2_identifier():
+    identifier = Identifier.load(STORED / "identifier_v2")
+    (answer,) = identifier.predict(STORED / "shell.png", Hardware.choose("cpu", "32"))
+    expected = results(STORED / "identifier_v2", "expected.json")
+    assert {key: getattr(answer, key) for key in expected} == pytest.approx(expected, abs=1e-3)
+    assert len(identifier.references.groups.unique()) == 6
+    assert identifier.references.fingerprints["pixels"].tolist() == [24 * 24] * 9
+
+
 def test_a_version_1_backbone():
     backbone = metalab.Identifier.open_backbone(STORED / "backbone_v1")
     torch.testing.assert_close(

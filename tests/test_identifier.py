@@ -18,7 +18,7 @@ def model(tmp_path_factory, uneven, backbone):
 
 
 def predictions(model, images, folder, *more):
-    run("predict", f"checkpoint={model}", f"images={images}", *more, f"output_dir={folder}")
+    run("predict", f"checkpoint={model}", f"images={images}", *more, f"output_dir={folder}", "overwrite=true")
     return rows(folder / "predictions.csv")
 
 
@@ -46,7 +46,7 @@ def test_a_photo_like_no_class_is_flagged_and_still_gets_a_label(tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("RGB", (8, 8), colour).save(tmp_path / name)
 
-    for shade in range(0, 80, 20):
+    for shade in range(0, 80, 8):
         save(f"photos/red/{shade}.png", (200, shade, 0))
         save(f"photos/green/{shade}.png", (shade, 200, 0))
     save("new/1.png", (200, 30, 0))

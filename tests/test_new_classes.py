@@ -30,7 +30,15 @@ def root(photos, tmp_path):
 
 def scored(checkpoint, root, *settings, command="evaluate"):
     folder = root.parent / "out"
-    run(command, f"checkpoint={checkpoint}", f"data.root={root}", "episodes=40", *settings, f"output_dir={folder}")
+    run(
+        command,
+        f"checkpoint={checkpoint}",
+        f"data.root={root}",
+        "episodes=40",
+        *settings,
+        f"output_dir={folder}",
+        "overwrite=true",
+    )
     return results(folder, "audit.json" if command == "audit" else "results.json")
 
 

@@ -64,10 +64,14 @@ def test_no_test_photo_or_copy_of_one_reaches_a_classifier(uneven, monkeypatch):
     monkeypatch.setattr(study, "extract", numbered)
     monkeypatch.setattr(study, "_answers", spy)
     monkeypatch.setattr(
-        study.KernelRidge, "fit", lambda *given: fitted_on.append(given[0][:, 0].tolist()) or fit(*given)
+        study.KernelRidge,
+        "fit",
+        lambda *given, **more: fitted_on.append(given[0][:, 0].tolist()) or fit(*given, **more),
     )
     done = study.Study.run(classes, Backbone(torch.nn.Identity(), 8, {}), CPU, StudyProtocol(), 3, 0)
-    assert all(not {*support} & {*query} for support, query in [*met, *zip(fitted_on, done.tested, strict=True)])
+    assert all(
+        not {*support} & {*query} for support, query in [*met, *zip(fitted_on, done.tested.reshape(3, -1), strict=True)]
+    )
     assert {len(support) - len({*support}) for support, _ in met} == {0, 3 * 11}
 
 

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from datamodules.pictures import Classes, Member, Raw, Splits, digest_of, file_digests, grouped
+from datamodules.pictures import Classes, Member, Raw, Splits, by_class, digest_of, file_digests
 from datamodules.sources.folders import SPLIT_NAMES, entries
 from datamodules.sources.unpickle import load_pickle, refuse_web_page
 from datamodules.sources.wordnet import wordnet_ids
-from datamodules.system.cache import cache_folder
+from datamodules.system.cache import cache_root, in_cache
 from datamodules.system.errors import UserError, first_few
 
 _NAME = re.compile(
@@ -134,7 +134,7 @@ def _key(path: Path, content: Any, *expected: str) -> str:
 
 
 def _by_label(album: Archive, labels: Iterable[object]) -> Classes:
-    return grouped((_text(label), Member(album, index)) for index, label in enumerate(labels))
+    return by_class((_text(label), Member(album, index)) for index, label in enumerate(labels))
 
 
 def _text(label: object) -> str:
@@ -149,7 +149,7 @@ def _npz_array(path: Path, key: str) -> np.ndarray:
         shape, fortran, dtype = read_header(member)
         if dtype.hasobject:
             raise ValueError("it holds Python objects, not numbers")
-        with tempfile.TemporaryFile(dir=cache_folder("stores")) as spill:
+        with in_cache(cache_root() / "spill"), tempfile.TemporaryFile(dir=cache_root()) as spill:
             shutil.copyfileobj(member, spill)
             spill.flush()
             return np.memmap(spill, dtype, "r", shape=shape, order="F" if fortran else "C")

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from datamodules.pictures import digest_of
 from datamodules.sources.transfer import REMEDY, length_of, size_of, transfer
 from datamodules.sources.unpickle import load_pickle, refuse_web_page
-from datamodules.system.cache import cache_folder, locked
+from datamodules.system.cache import cache_root, locked
 from datamodules.system.errors import UserError, note
 
 LARGE = 50 * 10**9  # bytes
@@ -106,7 +106,7 @@ class _Download:
 
 def fetch(links: Sequence[Link], allow_large: bool = False) -> Path:
     """The folder of the files, unpacked."""
-    folder = cache_folder("downloads") / digest_of(*(link.url for link in links)).hex()[:16]
+    folder = cache_root() / "downloads" / digest_of(*(link.url for link in links)).hex()[:16]
     downloads, marked = [_Download(link, folder) for link in links], folder / ".marked"
     with locked(folder):
         if not marked.exists():

@@ -1,21 +1,32 @@
 """Folders of classes, with or without train/val/test above them."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from datamodules.image_files import is_image
 from datamodules.pictures import Classes, Photo, Picture, Splits
+from datamodules.system.cache import cache_root
 from datamodules.system.errors import UserError, note
 from datamodules.system.listing import listing
+from datamodules.system.outputs import OWN_FILES, own_files
 
 SUFFIXES = (
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff"),
-    *(".bmp", ".gif", ".avif", ".heic", ".heif", ".ppm", ".pgm"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"),
+    *(".avif", ".heic", ".heif", ".hif", ".jp2", ".j2k", ".ppm", ".pgm"),
 )
+SHEETS = (".csv", ".tsv", ".xlsx", ".xls", ".ods")
 SPLIT_NAMES = {"train": "train", "val": "val", "valid": "val", "validation": "val", "test": "test"}
-_CAMERA_RAW = (".cr2", ".cr3", ".nef", ".arw", ".dng", ".orf", ".raf", ".rw2")
-_SYSTEM_FOLDERS = ("__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
+# Many of these pass for a TIFF, and would give their small preview.
+_CAMERA_RAW = (".cr2", ".nef", ".nrw", ".arw", ".sr2", ".dng", ".pef", ".srw", ".3fr", ".iiq", ".erf", ".kdc")
+_NO_PHOTOS = (*SHEETS, ".txt", ".md", ".json", ".xml", ".yaml", ".xmp", ".aae", ".db", ".ini", ".log", ".html", ".py")
+_SYSTEM = re.compile(
+    r"\..*|~\$.*|__MACOSX|__pycache__|System Volume Information|lost\+found|Network Trash Folder|Temporary Items"
+    r"|[#@$]recycle(\.bin)?|RECYCLE[RD]|@eaDir|@__thumb|[#@](recently-)?snapshot",  # what network disks add
+    re.IGNORECASE | re.DOTALL,
+)
 
 
 def existing(path: str | Path | None, key: str = "data.root") -> Path:
@@ -28,30 +39,57 @@ def existing(path: str | Path | None, key: str = "data.root") -> Path:
 
 
 def entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    """What a folder holds, in an order that every system agrees on, without what systems and editors drop there."""
+    """What a folder holds, in an order that every system agrees on, but for what systems and commands put there."""
     with os.scandir(folder) as scan:
-        visible = [entry for entry in scan if not entry.name.startswith(".") and entry.name not in _SYSTEM_FOLDERS]
+        is_own = own_files(folder)
+        visible = [entry for entry in scan if not _SYSTEM.fullmatch(entry.name) and not is_own(entry.name)]
     return sorted(visible, key=lambda entry: unicodedata.normalize("NFC", entry.name))
 
 
 def subfolders(folder: str | Path) -> list[Path]:
-    return [Path(entry.path) for entry in entries(folder) if entry.is_dir()]
+    return [Path(entry.path) for entry in entries(folder) if entry.is_dir() and not _holds_only_output(entry.path)]
 
 
-def _files_in(folder: str | Path, above: tuple[str, ...] = ()) -> Iterator[str]:
-    """At any depth, through symbolic links unless they lead back up."""
-    real = os.path.realpath(folder)
-    if not any(Path(visited).is_relative_to(real) for visited in above):
-        for entry in entries(folder):
-            yield from _files_in(entry.path, (*above, real)) if entry.is_dir() else [entry.path]
+def _holds_only_output(folder: str) -> bool:
+    if Path(folder).resolve() == cache_root().resolve():
+        return True
+    rest = entries(folder)
+    outputs = (each.is_dir(follow_symlinks=False) and _holds_only_output(each.path) for each in rest)
+    return all(outputs) and bool(rest or Path(folder, OWN_FILES).exists())
 
 
 def photos_by_folder(folders: Iterable[Path]) -> dict[Path, list[Picture]]:
     """The photos of each, at any depth. They are read together, so that one note covers them all."""
-    files = {folder: list(_files_in(folder)) for folder in folders}
-    if raw := [file for each in files.values() for file in each if file.lower().endswith(_CAMERA_RAW)]:
-        note(f"Camera raw files are not read; export them as JPEG or TIFF:{listing(raw)}")
-    return {folder: [Photo(file) for file in each if file.lower().endswith(SUFFIXES)] for folder, each in files.items()}
+    tops = {folder: folder.resolve() for folder in folders}
+    photos: dict[Path, list[Picture]] = {folder: [] for folder in tops}
+    others, real_tops = [], set(tops.values())
+    for folder, real in tops.items():
+        for file in _files_in(str(folder), real, real_tops, set()):
+            name = file.lower()
+            if name.endswith(SUFFIXES) or (not name.endswith(_NO_PHOTOS + _CAMERA_RAW) and is_image(file)):
+                photos[folder].append(Photo(file))
+            elif not name.endswith(_NO_PHOTOS):
+                others.append(file)
+    if others:
+        note(
+            f"These files are left out. Export any that are photos, as camera raw files are, as JPEG:{listing(others)}"
+        )
+    return photos
+
+
+def _files_in(folder: str, real: Path, tops: set[Path], visited: set[Path]) -> Iterator[str]:
+    """Each folder once. A link is not followed up, nor into the `tops`, whose files are all reached without it."""
+    visited.add(real)
+    for entry in entries(folder):
+        if entry.is_dir():
+            target = Path(entry.path).resolve() if entry.is_symlink() else real / entry.name
+            known = entry.is_symlink() and (
+                not tops.isdisjoint((target, *target.parents)) or any(target in each.parents for each in (real, *tops))
+            )
+            if not known and target not in visited:
+                yield from _files_in(entry.path, target, tops, visited)
+        elif entry.is_file() or entry.is_symlink():  # reading a pipe would never end, but a broken link is named
+            yield entry.path
 
 
 def photos_at(path: str | Path) -> list[Picture]:
@@ -59,13 +97,19 @@ def photos_at(path: str | Path) -> list[Picture]:
     found = existing(path, "images")
     photos: list[Picture] = photos_by_folder([found])[found] if found.is_dir() else [Photo(str(found))]
     if not photos:
-        raise UserError(f"{found} holds no photos. Their names must end in one of {' '.join(SUFFIXES)}.")
+        raise UserError(f"{found} holds no photos. These kinds are read: {' '.join(SUFFIXES)}.")
     return photos
+
+
+def as_text(name: str) -> str:
+    """A file's name with any bytes that are not UTF-8 escaped, so that it can be shown and stored."""
+    return os.fsencode(name).decode(errors="backslashreplace")
 
 
 def name_within(root: str | Path, photo: Picture) -> str:
     """The photo's path from the folder that it was read from."""
-    return Path(str(photo)).relative_to(Path(root).expanduser()).as_posix()
+    path, folder = Path(str(photo)), Path(root).expanduser()
+    return as_text(path.relative_to(folder).as_posix() if path.is_relative_to(folder) else path.name)
 
 
 def read_tree(root: Path) -> Splits:
@@ -76,7 +120,7 @@ def read_tree(root: Path) -> Splits:
     if not (len(splits) > 1 or len(splits) == len(subfolders(root)) == 1):
         splits = {"all": subfolders(root)}
     photos = photos_by_folder(folder for classes in splits.values() for folder in classes)
-    return {split: {folder.name: photos[folder] for folder in classes} for split, classes in splits.items()}
+    return {split: {as_text(each.name): photos[each] for each in classes} for split, classes in splits.items()}
 
 
 def pooled(splits: Splits) -> Classes:

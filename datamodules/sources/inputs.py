@@ -6,6 +6,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from datamodules.image_files import orientation
 from datamodules.pictures import Member, Picture
 from datamodules.sources.folders import photos_at
 from datamodules.system.errors import UserError
@@ -20,7 +21,7 @@ class _OpenImage:
         self.image = image
         content = hashlib.sha256(image.tobytes())
         # The orientation, the colour profile and transparency are in `info`, and change what is decoded.
-        content.update(repr((image.mode, image.size, image.getpalette(), image.info, dict(image.getexif()))).encode())
+        content.update(repr((image.mode, image.size, image.getpalette(), image.info, orientation(image))).encode())
         self.digest = content.digest()[:16]
 
     def __getitem__(self, index: int) -> Image.Image:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from datamodules.pictures import Classes, Photo, Splits, flatten, grouped
+from datamodules.pictures import Classes, Photo, Splits, by_class, flatten
 from datamodules.sources.folders import SPLIT_NAMES, SUFFIXES
 from datamodules.system.errors import UserError
 
@@ -32,7 +32,7 @@ def _read_list(path: Path, folder: Path) -> Classes:
         # A missing image is named where its class lies.
         return Photo(found or next((each for each in places[1::2] if os.path.isdir(os.path.dirname(each))), places[0]))
 
-    return grouped((label, located(file, label)) for file, label in sorted(_labels(path).items()))
+    return by_class((label, located(file, label)) for file, label in sorted(_labels(path).items()))
 
 
 def _labels(path: Path) -> dict[str, str]:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from datamodules.pictures import Box, Photo, Splits, grouped
+from datamodules.pictures import Box, Photo, Splits, by_class
 from datamodules.sources.folders import photos_by_folder, subfolders
 
 _INAT_TEST = ("Insecta", "Arachnida")
@@ -15,7 +15,7 @@ def cub(folder: Path) -> Iterator[Splits]:
         boxes = {key: _corners(*map(float, rest.split())) for key, rest in _pairs(folder / "bounding_boxes.txt")}
         files = _pairs(folder / "images.txt")
         yield {
-            "all": grouped((file.split("/")[0], Photo(f"{folder}/images/{file}", boxes[key])) for key, file in files)
+            "all": by_class((file.split("/")[0], Photo(f"{folder}/images/{file}", boxes[key])) for key, file in files)
         }
 
 
@@ -30,7 +30,7 @@ def aircraft(folder: Path) -> Iterator[Splits]:
             boxes[key] = (left - 1, top - 1, right, bottom)  # the file counts pixels from 1
         images = (pair for each in lists for pair in _pairs(each))
         photos = ((number[name], Photo(f"{folder}/images/{key}.jpg", boxes.get(key))) for key, name in images)
-        yield {"all": grouped(photos)}
+        yield {"all": by_class(photos)}
 
 
 def cars(folder: Path) -> Iterator[Splits]:
@@ -41,7 +41,7 @@ def cars(folder: Path) -> Iterator[Splits]:
         rows = loadmat(annotations, squeeze_me=True)["annotations"]
         images = folder / "cars_train"
         images = images / "cars_train" if (images / "cars_train").is_dir() else images  # as Kaggle's copy unpacks
-        yield {"all": grouped((str(int(row["class"]) - 1), Photo(f"{images}/{row['fname']}")) for row in rows)}
+        yield {"all": by_class((str(int(row["class"]) - 1), Photo(f"{images}/{row['fname']}")) for row in rows)}
 
 
 def places_by_letter(folder: Path) -> Iterator[Splits]:
@@ -51,7 +51,7 @@ def places_by_letter(folder: Path) -> Iterator[Splits]:
         scenes = photos_by_folder(scene for letter in letters for scene in subfolders(letter))
         photos = ((scene, photo) for scene, each in scenes.items() for photo in each)
         named = (("-".join(Path(str(photo)).parent.relative_to(scene.parent).parts), photo) for scene, photo in photos)
-        yield {"all": grouped(named)}
+        yield {"all": by_class(named)}
 
 
 def inaturalist(folder: Path) -> Iterator[Splits]:
@@ -60,7 +60,7 @@ def inaturalist(folder: Path) -> Iterator[Splits]:
         content = json.loads(annotations.read_bytes())
         files = {image["id"]: image["file_name"] for image in content["images"]}
         species = {box["image_id"]: box["category_id"] for box in content["annotations"]}
-        classes = grouped((str(label), Photo(f"{folder}/{files[image]}")) for image, label in sorted(species.items()))
+        classes = by_class((str(label), Photo(f"{folder}/{files[image]}")) for image, label in sorted(species.items()))
         test = {str(category["id"]) for category in content["categories"] if category["supercategory"] in _INAT_TEST}
         splits: Splits = {"train": {}, "test": {}}
         for name, photos in classes.items():

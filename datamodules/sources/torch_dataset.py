@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from datamodules.pictures import Classes, Member, Raw, grouped
+from datamodules.pictures import Classes, Member, Raw, by_class
 from datamodules.system.errors import UserError
 from datamodules.system.parallel import progress
 
@@ -47,4 +47,4 @@ def read_dataset(dataset: Any) -> Classes:
     """Its images by class. They may be Pillow images, arrays or tensors, and must not be randomly transformed."""
     album, names = _DatasetAlbum(dataset), getattr(dataset, "classes", None)
     labels = (str(names[label] if names else label) for label in album.labels)
-    return grouped((label, Member(album, index)) for index, label in enumerate(labels))
+    return by_class((label, Member(album, index)) for index, label in enumerate(labels))

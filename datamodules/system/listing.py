@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 
 from datamodules.system.atomic import write_text
-from datamodules.system.cache import cache_folder
+from datamodules.system.cache import cache_root, in_cache
 
 _LINES, _CHARACTERS = 6, 900
 
@@ -16,7 +16,8 @@ def listing(lines: Sequence[str]) -> str:
         shown.pop()
     if len(shown) < len(lines):
         text = "".join(f"{line}\n" for line in lines)
-        file = cache_folder("lists") / f"{hashlib.sha256(ascii(text).encode()).hexdigest()[:12]}.txt"
-        write_text(file, text)
+        file = cache_root() / "lists" / f"{hashlib.sha256(ascii(text).encode()).hexdigest()[:12]}.txt"
+        with in_cache(file):
+            write_text(file, text)
         shown.append(f"and {len(lines) - len(shown):,} more. All are listed in {file}")
     return "".join(f"\n  {line}" for line in shown)

@@ -18,7 +18,7 @@ def progress(description: str, items: Iterable[Any] | None = None, **options: An
     return tqdm(items, description, delay=1, mininterval=interval, dynamic_ncols=True, **options)
 
 
-def parallel_map(function: Callable[[T], R], items: Sequence[T], description: str) -> Iterator[R]:
+def parallel_map(function: Callable[[T], R], items: Sequence[T], description: str, unit: str = "image") -> Iterator[R]:
     """`map` on threads, in order and never far ahead. Pillow and hashlib release the interpreter lock."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     size = max(1, min(64, len(items) // (8 * cores)))
@@ -27,7 +27,7 @@ def parallel_map(function: Callable[[T], R], items: Sequence[T], description: st
     def run(part: Sequence[T]) -> list[R]:
         return [function(item) for item in part]
 
-    with ThreadPoolExecutor(cores) as pool, progress(description, total=len(items), unit="image") as bar:
+    with ThreadPoolExecutor(cores) as pool, progress(description, total=len(items), unit=unit) as bar:
         starts = deque(range(0, len(items), size))
         while starts or pending:
             while starts and len(pending) < 2 * cores:

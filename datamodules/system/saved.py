@@ -33,6 +33,13 @@ class Format:
             f"{path} holds no {self.name} ({' or '.join(self.files)}). Give the output_dir that one was written to."
         )
 
+    def is_at(self, path: str | Path) -> bool:
+        """Whether it is one, or a folder with one. Only the start of a file is read."""
+        if (path := Path(path)).is_dir():
+            return any((path / name).is_file() for name in self.files)
+        with path.open("rb") as file:  # the header is the first thing that is pickled
+            return self.header["format"].encode() in file.read(1024)
+
     @property
     def header(self) -> dict[str, Any]:
         return {"format": f"metalab {self.name}", "version": self.version}

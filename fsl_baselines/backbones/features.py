@@ -9,13 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from datamodules.augment import Augment, unit_range
-from datamodules.decode import decode_all
+from datamodules.decode import VERSION, decode_all
 from datamodules.pictures import Picture, digest_of, digests
 from datamodules.system.cache import Table
 from datamodules.system.hardware import Hardware, chunk_size, to_device
 from fsl_baselines.backbones.backbone import Backbone
 
-_VERSION = 1  # raise it when decoding or augmentation changes a pixel
 _SAVE_EVERY = 256  # features, so that an interrupted run keeps what it has done
 
 
@@ -28,8 +27,10 @@ def extract(
     copy: int = 0,
 ) -> Tensor:
     """[N, D] on the device. With `augment`, of each picture's `copy`-th variation, which its content decides."""
+    if not pictures:
+        return torch.empty(0, 0, device=hardware.device)
     table = Table(
-        digest_of(_VERSION, backbone.digest, fit, hardware.device.type, hardware.precision, augment, copy).hex()
+        digest_of(VERSION, backbone.digest, fit, hardware.device.type, hardware.precision, augment, copy).hex()
     )
     keys = digests(pictures)
     known = table.get(keys)

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 
 from datamodules.augment import FOR_SPECIMENS, unit_range
 from datamodules.batches import ImageBatches, TrainingLoader
-from datamodules.pictures import Classes, digests, flatten, grouped, labels_of
+from datamodules.episodes import most_shots
+from datamodules.pictures import Classes, by_class, digests, flatten, groups_of, labels_of
 from datamodules.store import Store, pack_splits
 from datamodules.system.errors import UserError, tell
 from datamodules.system.hardware import Hardware, to_device
@@ -83,11 +84,16 @@ def finetune(
     lr: float,
 ) -> Backbone:
     """Train on the known classes' training photos and write to `folder`. The held-out photos select nothing."""
-    known = {name: photos for name, photos in classes.items() if len(photos) >= protocol.known_from}
+    shots = most_shots(np.array([len(photos) for photos in classes.values()]), groups_of(classes))
+    known = {
+        name: photos
+        for (name, photos), most in zip(classes.items(), shots, strict=True)
+        if len(photos) >= protocol.known_from and most  # a single specimen leaves nothing to validate on
+    }
     if len(known) < 2:
         raise UserError(
-            f"Fine-tuning needs two classes of {protocol.known_from} or more photos, and there are {len(known)}. "
-            "Use a frozen backbone."
+            f"Fine-tuning needs two classes of {protocol.known_from} or more photos, not all of one specimen, "
+            f"and there are {len(known)}. Use a frozen backbone."
         )
     if (folder / BACKBONE.files[0]).exists():
         raise UserError(
@@ -95,8 +101,9 @@ def finetune(
             "or choose another output_dir."
         )
     names, photos, labels = list(known), flatten(known), labels_of(known)
-    parts = replace(protocol, most_training=len(photos)).split(labels, backbone.has_seen(digests(photos)), seed, 0)
-    train, validation = (grouped((names[labels[index]], photos[index]) for index in part) for part in parts)
+    whole = replace(protocol, most_training=len(photos))
+    parts = whole.split(labels, backbone.has_seen(digests(photos)), seed, 0, groups_of(known))
+    train, validation = (by_class((names[labels[index]], photos[index]) for index in part) for part in parts)
     if len(validation) < len(known):
         raise UserError(
             "This backbone has already been trained on all photos of some of these classes. Fine-tune another."

@@ -1,6 +1,7 @@
 """Pretrained backbones, by timm's names."""
 
 import difflib
+import inspect
 from typing import Any
 
 import torch
@@ -44,33 +45,46 @@ class TimmModule(nn.Module):
 
 
 def pretrained(name: str, image_size: int | None = None, weights: str | None = None) -> Backbone:
-    """By timm's name, with weights from the model hub or from the file `weights`."""
+    """By timm's name or as hf-hub:OWNER/MODEL, with weights from the model hub or from the file `weights`."""
     import timm  # slow to import, and a LabNet backbone needs none of it
 
-    if not timm.is_model(name) or name not in (
-        name.partition(".")[0],
-        *timm.list_pretrained(f"{name.partition('.')[0]}.*"),
-    ):
+    on_hub = name.startswith(("hf-hub:", "hf_hub:"))
+    if not on_hub:
+        _require_model(name)
+    overlay = {"file": weights, "custom_load": False, "source": ""} if weights else None
+    try:
+        config: Any
+        if on_hub:
+            config, architecture, layers = timm.models.load_model_config_from_hf(name.partition(":")[2])
+        else:
+            config, architecture, layers = vars(timm.get_pretrained_cfg(name)), name, {}
+        config = vars(timm.models.PretrainedCfg()) | config
+        size = image_size or config["input_size"][-1]
+        options: dict[str, Any] = {"img_size": size} if config["fixed_input_size"] else {}
+        model = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay, **options)
+    except Exception as error:  # the hub's client, its HTTP library and the file readers share no base class
+        cause = f"read from {weights}" if weights else "downloaded"
+        raise UserError(
+            f"The weights of {name} could not be {cause} ({str(error).strip().partition(chr(10))[0][:200]}). "
+            "Check the name and the connection to huggingface.co, or give the weights as backbone.weights=FILE."
+        ) from error
+    # The hub's description of the layers is kept, so that they can be built again without a network.
+    reserved = {"num_classes", *inspect.signature(timm.create_model).parameters}
+    options = {key: value for key, value in layers.items() if key not in reserved} | options
+    module = TimmModule(model, list(config["mean"]), list(config["std"]))
+    return Backbone(module.eval(), size, {"timm": architecture, "options": options})
+
+
+def _require_model(name: str) -> None:
+    import timm
+
+    architecture = name.partition(".")[0]
+    if not timm.is_model(name) or name not in (architecture, *timm.list_pretrained(f"{architecture}.*")):
         close = difflib.get_close_matches(name, timm.list_pretrained(), n=1)
         raise UserError(
             f"backbone={name} is no preset, timm model or existing folder."
             + (f" Did you mean {close[0]}?" if close else "")
         )
-    config: Any = timm.get_pretrained_cfg(name)
-    size = image_size or config.input_size[-1]
-    options: dict[str, Any] = {"img_size": size} if config.fixed_input_size else {}
-    overlay = {"file": weights, "custom_load": False} if weights else None
-    try:
-        model = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay, **options)
-    except Exception as error:  # the hub's client, its HTTP library and the file readers share no base class
-        cause = f"read from {weights}" if weights else "downloaded"
-        raise UserError(
-            f"The weights of {name} could not be {cause} ({str(error).strip().splitlines()[0][:200]}). "
-            "Check the connection to huggingface.co, or give this model's weights as backbone.weights=FILE."
-        ) from error
-    return Backbone(
-        TimmModule(model, list(config.mean), list(config.std)).eval(), size, {"timm": name, "options": options}
-    )
 
 
 def restore_timm(stored: dict[str, Any]) -> Backbone:

@@ -1,5 +1,8 @@
 """The result of scoring episodes: an object, a table, results.json and episodes.csv."""
 
+import csv
+import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,8 @@ from datamodules.episodes import Sampler, Shape
 from datamodules.system.outputs import table, write_csv, write_json
 from datamodules.system.ranks import is_first_rank
 from fsl_baselines.evaluation.interval import Score, score
+
+RESULTS, EPISODES = "results.json", "episodes.csv"
 
 
 @dataclass(frozen=True)
@@ -29,15 +34,24 @@ class Result:
         facts |= {"split": sampler.split, "seed": sampler.seed, "classes": sampler.classes, **more}
         result = cls(accuracy, ci95, folder, sampler.shape, (100 * accuracies).tolist(), facts)
         if is_first_rank():
-            write_csv(folder / "episodes.csv", ["episode", "accuracy"], enumerate(result.episodes))
-            write_json(folder / "results.json", facts)
+            write_csv(folder / EPISODES, ["episode", "accuracy"], enumerate(result.episodes))
+            write_json(folder / RESULTS, facts)
         return result
+
+    @classmethod
+    def read(cls, folder: Path) -> "Result":
+        facts = json.loads((folder / RESULTS).read_bytes())
+        episodes = [float(row["accuracy"]) for row in csv.DictReader((folder / EPISODES).read_text().splitlines())]
+        shape = Shape(**{key: facts[key] for key in Shape.__dataclass_fields__})
+        return cls(
+            facts["accuracy"], math.nan if facts["ci95"] is None else facts["ci95"], folder, shape, episodes, facts
+        )
 
     def table(self) -> str:
         header = ["model", "dataset", "classes", "episode", "episodes", "accuracy (%, 95% interval)"]
         classes = f"{len(self.facts['classes'])} ({self.facts['split']})"
         row = [self.facts["model"], self.facts["dataset"], classes, self.shape, f"{len(self.episodes):,}"]
-        return f"{table(header, [[*row, Score(self.accuracy, self.ci95)]])}\nWritten to {self.folder / 'results.json'}"
+        return f"{table(header, [[*row, Score(self.accuracy, self.ci95)]])}\nWritten to {self.folder / RESULTS}"
 
     def __repr__(self) -> str:
         about = f"{self.facts['model']} on {self.facts['dataset']}, {self.shape}"

@@ -8,18 +8,23 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from datamodules.pictures import Classes, flatten
+from datamodules.pictures import Classes, Picture, flatten
 from datamodules.sources.inputs import Input, pictures_in
-from datamodules.sources.own import read_pooled
+from datamodules.sources.nesting import LAYOUTS
+from datamodules.sources.own import PhotoFolder, read_collection
+from datamodules.system.errors import tell
 from datamodules.system.hardware import Hardware
 from datamodules.system.saved import Format
 from fsl_baselines.backbones.backbone import Backbone
 from fsl_baselines.backbones.features import extract
 from fsl_baselines.backbones.timm_models import DEFAULT, pretrained, restore_timm
-from fsl_baselines.identifier.references import Answer, References
+from fsl_baselines.identifier.answers import Answer, answers, for_readable
+from fsl_baselines.identifier.merging import merged
+from fsl_baselines.identifier.references import References
 from fsl_baselines.identifier.ridge import HeldOut, KernelRidge
+from fsl_baselines.identifier.unknown import threshold_for
 
-IDENTIFIER = Format("identifier", version=1, files=("identifier.pt",))
+IDENTIFIER = Format("identifier", version=2, files=("identifier.pt",))
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,55 +34,76 @@ class Identifier:
     ridge: KernelRidge
     threshold: float  # the similarity under which a photo is unknown
     cross_validation: dict[str, tuple[int, int]]  # by class: right answers, and photos held out
+    held_out: HeldOut | None = None  # those answers themselves, after a fit; they are not stored
 
     @classmethod
     def fit(
-        cls, root: str | Path, backbone: Backbone | str | Path | None = None, hardware: Hardware | None = None
+        cls,
+        root: str | Path,
+        backbone: Backbone | str | Path | None = None,
+        hardware: Hardware | None = None,
+        *,
+        labels: str | Path | None = None,
+        layout: str = LAYOUTS[0],
     ) -> Self:
-        """From a folder with one sub-folder of photos for each class. `backbone` may be a name."""
-        classes, backbone = (
-            read_pooled(root),
-            backbone if isinstance(backbone, Backbone) else cls.open_backbone(backbone or DEFAULT),
-        )
-        return cls.of(classes, root, backbone, hardware or Hardware.choose())
+        """From a folder with one sub-folder of photos for each class. `backbone` may be a name.
 
-    def add(self, root: str | Path, hardware: Hardware | None = None) -> Self:
+        `labels` and `layout` are the settings `data.labels` and `data.layout`.
+        """
+        classes = read_collection(PhotoFolder(root, labels, layout)).classes
+        backbone = backbone if isinstance(backbone, Backbone) else cls.open_backbone(backbone or DEFAULT)
+        return cls.of(references_in(classes, root, backbone, hardware), backbone)
+
+    def add(
+        self,
+        root: str | Path,
+        hardware: Hardware | None = None,
+        *,
+        labels: str | Path | None = None,
+        layout: str = LAYOUTS[0],
+    ) -> Self:
         """A new identifier that also knows the photos in `root`. The earlier photos are not needed."""
-        return self.of(read_pooled(root), root, self.backbone, hardware or Hardware.choose(), self.references)
+        found = read_collection(PhotoFolder(root, labels, layout))
+        new, disputed = (
+            references_in(each, root, self.backbone, hardware) for each in (found.classes, {"": found.disputed})
+        )
+        references, changes = merged(self.references, new, disputed)
+        tell(str(changes))
+        return self.of(references, self.backbone)
 
     @classmethod
-    def of(
-        cls,
-        classes: Classes,
-        root: str | Path,
-        backbone: Backbone,
-        hardware: Hardware,
-        earlier: References | None = None,
-    ) -> Self:
-        references = References.of(classes, root, extract(backbone, flatten(classes), hardware).cpu(), backbone.width)
-        references = earlier + references if earlier else references
-        # A backbone flatters the photos that it was trained on, so only the others are held out.
-        testable = torch.from_numpy(~backbone.has_seen(references.digests))
-        ridge, held_out = KernelRidge.fit(references.features, references.labels, backbone.width, testable)
-        return cls(backbone, references, ridge, references.threshold(), _tally(held_out, references.names))
+    def of(cls, references: References, backbone: Backbone) -> Self:
+        references = references.in_own_order()
+        features, labels, groups = references.features, references.labels, references.groups
+        # A backbone flatters the specimens that it was trained on, so only the others are held out.
+        testable = ~torch.isin(groups, groups[backbone.has_seen(references.digests)])
+        ridge, held_out = KernelRidge.fit(features, labels, backbone.width, testable, groups)
+        return cls(backbone, references, ridge, threshold_for(references), _tally(held_out, references.names), held_out)
 
     def predict(self, images: Input | Iterable[Input], hardware: Hardware | None = None) -> list[Answer]:
-        """An answer for each photo: a file, all those at any depth in a folder, a Pillow image, or a list of these."""
-        photos = pictures_in(images)
-        features = extract(self.backbone, photos, hardware or Hardware.choose()).cpu()
-        return self.references.answers(photos, self.ridge(features), features, self.threshold)
+        """An answer for each photo: a file, all those at any depth in a folder, a Pillow image, or a list of these.
+
+        A photo that cannot be read gets an answer with no label, and the cause as its `problem`.
+        """
+        device = hardware or Hardware.choose()
+
+        def identify(photos: list[Picture]) -> list[Answer]:
+            features = extract(self.backbone, photos, device).cpu()
+            return answers(self.references, photos, self.ridge(features), features, self.threshold)
+
+        return for_readable(identify, pictures_in(images))
 
     def save(self, folder: str | Path) -> None:
-        references = {key: getattr(self.references, key) for key in References.__dataclass_fields__}
-        parts = {"backbone": self.backbone.stored(), "references": references, "ridge": vars(self.ridge)}
-        IDENTIFIER.write(Path(folder) / IDENTIFIER.files[0], vars(self) | parts)
+        parts = {"backbone": self.backbone.stored(), "references": self.references.stored(), "ridge": vars(self.ridge)}
+        figures = {"threshold": self.threshold, "cross_validation": self.cross_validation}
+        IDENTIFIER.write(Path(folder) / IDENTIFIER.files[0], parts | figures)
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         content = IDENTIFIER.read(path)
         parts = (
             cls.restore_backbone(content["backbone"]),
-            References(**content["references"]),
+            References.restored(content["references"]),
             KernelRidge(**content["ridge"]),
         )
         return cls(*parts, content["threshold"], content["cross_validation"])
@@ -93,6 +119,11 @@ class Identifier:
     def __repr__(self) -> str:
         references = self.references
         return f"Identifier({len(references.names):,} classes, {len(references.photos):,} photos, {self.backbone})"
+
+
+def references_in(classes: Classes, root: str | Path, backbone: Backbone, hardware: Hardware | None) -> References:
+    features = extract(backbone, flatten(classes), hardware or Hardware.choose()).cpu()
+    return References.of(classes, root, features, backbone.width)
 
 
 def _tally(held_out: HeldOut, names: list[str]) -> dict[str, tuple[int, int]]:

@@ -1,58 +1,84 @@
-"""The labelled photos behind an answer: which is most like a new photo, and whether any is like it at all."""
+"""The labelled photos behind an answer, and which of them is most like a new photo."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, cast
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from datamodules.pictures import Classes, Picture, digests, flatten, labels_of
+from datamodules.fingerprints import FINGERPRINT, fingerprints
+from datamodules.pictures import Classes, Photo, digests, flatten, group_numbers, labels_of
 from datamodules.sources.folders import name_within
 from datamodules.system.errors import UserError
 from datamodules.system.hardware import chunk_size
 
-RUNNERS_UP = 2
-_FLAGGED = 0.05  # the share of the classes' own photos that is called unknown
 _MOST_PROBES = 2000
-
-
-class Answer(NamedTuple):
-    image: str
-    label: str  # always the best guess
-    probability: float  # that the label is right, if the photo is of one of the classes
-    unknown: bool  # the photo resembles no class
-    runners_up: list[tuple[str, float]]
-    similar_photo: str  # the most similar reference photo, within the folder that it came from
-    similarity: float
+_LISTS = ("classes", "photos", "digests", "specimens")
 
 
 @dataclass(frozen=True)
 class References:
-    classes: list[str]  # by photo, as are the next three
+    classes: list[str]  # by photo, as are the next five
     photos: list[str]
     digests: list[bytes]
+    specimens: list[str]
+    fingerprints: np.ndarray
     features: Tensor
     width: int | None = None  # how many of the features to compare photos by, if not all
+    genera: dict[str, str] = field(default_factory=dict)  # by class, where it is known
 
     @classmethod
     def of(cls, classes: Classes, root: str | Path, features: Tensor, width: int | None = None) -> "References":
-        names, photos = list(classes), flatten(classes)
-        within = [name_within(root, photo) for photo in photos]
-        return cls([names[label] for label in labels_of(classes)], within, digests(photos), features, width)
-
-    def __add__(self, newer: "References") -> "References":
-        """A photo that is in both has its newer class, so that moving it to another folder corrects a label."""
-        again = set(newer.digests)
-        kept = [index for index, digest in enumerate(self.digests) if digest not in again]
-        lists = (
-            [getattr(self, key)[index] for index in kept] + getattr(newer, key)
-            for key in ("classes", "photos", "digests")
+        names, photos = list(classes), cast(list[Photo], flatten(classes))
+        owners = [names[label] for label in labels_of(classes)]
+        return cls(
+            owners,
+            [name_within(root, photo) for photo in photos],
+            digests(photos),
+            [photo.specimen for photo in photos],
+            fingerprints(photos),
+            features,
+            width,
+            {name: photo.genus for name, photo in zip(owners, photos, strict=True) if photo.genus},
         )
-        classes, photos, keys = lists
-        return References(classes, photos, keys, torch.cat([self.features[kept], newer.features]), self.width)
+
+    def stored(self) -> dict[str, Any]:
+        fields = {key: getattr(self, key) for key in self.__dataclass_fields__}
+        return fields | {"fingerprints": torch.from_numpy(self.fingerprints.view(np.uint8).copy())}
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> "References":
+        """Version 1 of the identifier kept no specimens and no fingerprints."""
+        count = len(stored["photos"])
+        prints = stored.get("fingerprints", torch.zeros(count * FINGERPRINT.itemsize, dtype=torch.uint8))
+        added = {"specimens": stored.get("specimens", [""] * count), "fingerprints": prints.numpy().view(FINGERPRINT)}
+        return cls(**stored | added)
+
+    def __len__(self) -> int:
+        return len(self.photos)
+
+    def __getitem__(self, numbers: Sequence[int] | np.ndarray) -> "References":
+        chosen = np.asarray(numbers, np.int64)
+        lists: dict[str, Any] = {key: [getattr(self, key)[at] for at in chosen.tolist()] for key in _LISTS}
+        return replace(self, **lists, fingerprints=self.fingerprints[chosen], features=self.features[chosen])
+
+    def __add__(self, other: "References") -> "References":
+        return replace(
+            self,
+            **{key: getattr(self, key) + getattr(other, key) for key in _LISTS},
+            fingerprints=np.concatenate([self.fingerprints, other.fingerprints]),
+            features=torch.cat([self.features, other.features]),
+            genera=self.genera | other.genera,
+        )
+
+    def in_own_order(self) -> "References":
+        """By class and then by content, which is as good as at random and owes nothing to when a photo was added."""
+        return self[sorted(range(len(self)), key=lambda at: (self.classes[at], self.digests[at]))]
 
     @cached_property
     def names(self) -> list[str]:
@@ -68,34 +94,28 @@ class References:
         number = {name: label for label, name in enumerate(self.names)}
         return torch.tensor([number[name] for name in self.classes], device=self.features.device)
 
+    @cached_property
+    def groups(self) -> Tensor:
+        """A number for each photo, which it shares with the others of its specimen."""
+        return torch.from_numpy(group_numbers(self.classes, self.specimens)).to(self.features.device)
+
     def probes(self, most: int = _MOST_PROBES) -> Tensor:
-        """Photos that can be held out, because their class has another; spread evenly if there are too many."""
-        able = (self.labels.bincount()[self.labels] > 1).nonzero()[:, 0]
+        """Photos that can be held out, because their class has another group; spread evenly if there are too many."""
+        able = can_be_held_out(self.labels, self.groups).nonzero()[:, 0]
         return able[:: max(1, -(-len(able) // most))]
 
-    def threshold(self) -> float:
-        """The similarity that nearly all photos reach with some other photo. With one photo a class, there is none."""
-        if not len(probes := self.probes()):
-            return -1.0
-        closest = self.closest(self.features[probes], 2)[0][:, 1]  # the first is the photo itself
-        return closest.quantile(_FLAGGED, interpolation="lower").item()
-
-    def answers(self, images: list[Picture], logits: Tensor, features: Tensor, threshold: float) -> list[Answer]:
-        best = logits.softmax(dim=1).topk(min(1 + RUNNERS_UP, len(self.names)))
-        similarities, nearest = (each[:, 0].tolist() for each in self.closest(features))
-        answers = []
-        for image, labels, shares, similarity, photo in zip(
-            images, best.indices.tolist(), best.values.tolist(), similarities, nearest, strict=True
-        ):
-            first, *others = ((self.names[label], share) for label, share in zip(labels, shares, strict=True))
-            answers.append(Answer(str(image), *first, similarity < threshold, others, self.photos[photo], similarity))
-        return answers
-
-    def closest(self, features: Tensor, count: int = 1) -> tuple[Tensor, Tensor]:
-        """Cosines and photo numbers. In double precision, so that the rounding of a batch shows in no answer."""
+    def cosines(self, features: Tensor) -> Iterator[Tensor]:
+        """[part of N, photos], in double precision, so that the rounding of a batch shows in no answer."""
         own = F.normalize(self.features[:, : self.width].double())
-        parts = [
-            (F.normalize(part[:, : self.width].double()) @ own.T).topk(count)
-            for part in features.split(chunk_size(own.device, len(own) // 8 + 1))
-        ]
-        return torch.cat([part.values for part in parts]), torch.cat([part.indices for part in parts])
+        for part in features.split(chunk_size(own.device, len(own) // 8 + 1)):
+            yield F.normalize(part[:, : self.width].double()) @ own.T
+
+    def closest(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """For each of the features, the cosine and the number of the most similar photo."""
+        cosines, numbers = zip(*(part.max(dim=1) for part in self.cosines(features)), strict=True)
+        return torch.cat(cosines), torch.cat(numbers)
+
+
+def can_be_held_out(labels: Tensor, groups: Tensor) -> Tensor:
+    """[N]: whether the photo's class has photos outside its group."""
+    return labels.bincount()[labels] > groups.bincount()[groups]

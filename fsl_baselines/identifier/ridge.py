@@ -1,7 +1,7 @@
-"""The identifier's classifier: kernel ridge regression, tuned by leaving out one photo at a time.
+"""The identifier's classifier: kernel ridge regression, tuned by leaving out one specimen at a time.
 
-Ridge regression has each photo's left-out answer in closed form, so cross-validation costs no more than a fit, and
-a rare class gives up only one of its photos to it.
+Ridge regression has the left-out answers in closed form, so cross-validation costs no more than a fit, and a rare
+class gives up only one of its specimens to it.
 """
 
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from fsl_baselines.identifier.calibration import fit_scale
+from fsl_baselines.identifier.references import can_be_held_out
 
 _MOST_PHOTOS = 30_000  # beyond this the largest classes are thinned
 _LANDMARKS = 2000  # photos that span the kernel; with no more photos than this, it is exact
@@ -24,10 +25,11 @@ _UNTUNED_SCALE = 10.0  # for when no photo can be held out
 
 
 class HeldOut(NamedTuple):
-    """Answers for the photos whose class has another photo, each from a fit that has not seen it."""
+    """Answers for the photos whose class has another group, each from a fit that has not seen its own group."""
 
     logits: Tensor
     labels: Tensor
+    photos: Tensor  # their numbers
 
 
 @dataclass(frozen=True)
@@ -45,28 +47,39 @@ class KernelRidge:
 
     @classmethod
     def fit(
-        cls, features: Tensor, labels: Tensor, width: int | None = None, testable: Tensor | None = None
+        cls,
+        features: Tensor,
+        labels: Tensor,
+        width: int | None = None,
+        testable: Tensor | None = None,
+        groups: Tensor | None = None,
     ) -> tuple["KernelRidge", HeldOut]:
-        """Features [N, D], and labels [N] from 0 to classes - 1. `testable` limits which photos are held out."""
+        """Features [N, D], and labels [N] from 0 to classes - 1. `testable` limits which photos are held out.
+
+        Photos that share a number in `groups` [N] are held out together. Of a large class the first photos count most,
+        so give them in an order that means nothing.
+        """
         kept = _thinned(labels, _MOST_PHOTOS)
         features, labels, width = features[kept], labels[kept], width or features.shape[1]
-        sizes = labels.bincount()
-        holdable = sizes[labels] > 1 if testable is None else (sizes[labels] > 1) & testable[kept]
+        sizes, groups = labels.bincount(), kept if groups is None else groups[kept]
+        able = can_be_held_out(labels, groups)
+        holdable = able if testable is None else able & testable[kept]
         candidates = [
-            (ridge, HeldOut(scores[holdable].float(), labels[holdable]))
+            (ridge, HeldOut(scores[holdable].float(), labels[holdable], kept[holdable]))
             for unsolved in cls._kernels(features, labels, width)
-            for ridge, scores in unsolved._solved(features, labels)
+            for ridge, scores in unsolved._solved(features, labels, groups)
         ]
 
         lifts = torch.stack([(sizes / sizes.float().mean()) ** -power for power in _LIFTS])
-        best, lift = _choose([held_out for _, held_out in candidates], lifts, sizes) if holdable.any() else (0, 0)
+        tried = [held_out for _, held_out in candidates]
+        best, lift = _choose(tried, lifts, sizes, bool(able.all())) if holdable.any() else (0, 0)
         (ridge, held_out), class_factors = candidates[best], lifts[lift]
 
         class_factors *= (
             fit_scale(held_out.logits * class_factors, held_out.labels) if holdable.any() else _UNTUNED_SCALE
         )
         calibrated = replace(ridge, weights=ridge.weights * class_factors)
-        return calibrated, HeldOut(held_out.logits * class_factors, held_out.labels)
+        return calibrated, held_out._replace(logits=held_out.logits * class_factors)
 
     @classmethod
     def _kernels(cls, features: Tensor, labels: Tensor, width: int) -> Iterator["KernelRidge"]:
@@ -85,7 +98,7 @@ class KernelRidge:
         last, middle = ((features - self.mean) / self.spread).double().tensor_split([self.width], dim=1)
         return F.normalize(torch.cat([F.normalize(last), self.details**0.5 * F.normalize(middle)], dim=1))
 
-    def _solved(self, features: Tensor, labels: Tensor) -> Iterator[tuple["KernelRidge", Tensor]]:
+    def _solved(self, features: Tensor, labels: Tensor, groups: Tensor) -> Iterator[tuple["KernelRidge", Tensor]]:
         """For each penalty, the fit and every photo's left-out scores. All classes weigh the same."""
         sizes, targets = labels.bincount().double(), F.one_hot(labels).double()
         importance = (sizes.mean() / sizes)[labels, None]
@@ -97,10 +110,25 @@ class KernelRidge:
         for penalty in _PENALTIES:
             factor = torch.linalg.cholesky(products + penalty * among)
             weights = torch.cholesky_solve(pulls, factor)
-            leverage = (
-                importance * torch.linalg.solve_triangular(factor, kernel.T, upper=False).square_().sum(dim=0)[:, None]
-            )
-            yield replace(self, weights=weights), (kernel @ weights - leverage * targets) / (1 - leverage)
+            # The rows' products with one another are the hat matrix: how much each photo's target moves each fit.
+            rows = torch.linalg.solve_triangular(factor, kernel.T, upper=False).T.mul_(importance.sqrt())
+            yield replace(self, weights=weights), targets - _left_out(targets - kernel @ weights, rows, groups)
+
+
+def _left_out(residuals: Tensor, rows: Tensor, groups: Tensor) -> Tensor:
+    """Each group's residuals as they would be without it: (I - H)^-1 of them, for its block H of the hat matrix."""
+    left_out = residuals / (1 - rows.square().sum(dim=1, keepdim=True))  # which is all, for a photo on its own
+    order = groups.argsort(stable=True)
+    sizes = groups.bincount()[groups[order]]
+    for size in sizes[sizes > 1].unique().tolist():
+        for members in order[sizes == size].view(-1, size).split(max(1, _LANDMARKS // size)):
+            own, theirs = rows[members], residuals[members]
+            identity = torch.eye(min(own.shape[1:]), dtype=own.dtype, device=own.device)
+            if size <= rows.shape[1]:
+                left_out[members] = torch.linalg.solve(identity - own @ own.mT, theirs)
+            else:  # the same by Woodbury's identity, with the smaller matrix
+                left_out[members] = theirs + own @ torch.linalg.solve(identity - own.mT @ own, own.mT @ theirs)
+    return left_out
 
 
 def _thinned(labels: Tensor, most: int) -> Tensor:
@@ -110,12 +138,12 @@ def _thinned(labels: Tensor, most: int) -> Tensor:
     return place.argsort(stable=True)[: max(most, len(sizes))].sort().values
 
 
-def _choose(settings: list[HeldOut], lifts: Tensor, sizes: Tensor) -> tuple[int, int]:
+def _choose(settings: list[HeldOut], lifts: Tensor, sizes: Tensor, all_tested: bool) -> tuple[int, int]:
     """The setting and the lift with the best mean accuracy of a class, among those nearly the best overall."""
     right = torch.stack(
-        [(scores * lift).argmax(dim=1) == labels for scores, labels in settings for lift in lifts]
+        [(scores * lift).argmax(dim=1) == labels for scores, labels, _ in settings for lift in lifts]
     ).double()
     overall, merit = right.mean(dim=1), right @ (1 / sizes.double())[settings[0].labels]
-    if sizes.min() == 1:  # such a class cannot speak for itself in cross-validation, so the largest lift is best
+    if not all_tested:  # a class of one group cannot speak for itself in cross-validation, so the largest lift is best
         merit = merit - len(sizes) * (torch.arange(len(right), device=right.device) % len(lifts))
     return divmod(int(merit.masked_fill(overall < overall.max() - _SACRIFICE, -torch.inf).argmax()), len(lifts))

@@ -1,71 +1,82 @@
-"""An identifier's tables: the accuracy to expect of it, and its answers."""
+"""An identifier's tables: the accuracy to expect of it, its suspect labels, and its answers."""
 
-from collections import Counter
 from pathlib import Path
-from typing import Any
 
-from scipy.special import betaincinv
+import torch
 
 from datamodules.system.errors import first_few, note
 from datamodules.system.outputs import table, write_csv, write_json
 from fsl_baselines.identifier import Identifier
-from fsl_baselines.identifier.references import RUNNERS_UP, Answer
-from fsl_baselines.study.protocol import StudyProtocol
+from fsl_baselines.identifier.answers import RUNNERS_UP, Answer
+from fsl_baselines.identifier.scorecard import Scorecard
+from fsl_baselines.identifier.unknown import NO_THRESHOLD
 
-_SHOWN = 20  # answers in the terminal
+_SHOWN, _SUSPECTS_SHOWN = 20, 12  # rows in the terminal
 
 
 def write_expectation(identifier: Identifier, folder: Path) -> str:
-    """Writes classes.csv and fit.json, and returns the table for the terminal."""
-    sizes, tally = Counter(identifier.references.classes), identifier.cross_validation
-    write_csv(
-        folder / "classes.csv",
-        ["class", "photos", "right", "held_out"],
-        ([name, sizes[name], *tally[name]] for name in tally),
-    )
-    known = [name for name in tally if sizes[name] >= StudyProtocol.known_from]
-    groups = {"known": known, "rare": [name for name in tally if name not in known]}
-    expected = {group: _expected([tally[name] for name in names]) for group, names in groups.items() if names}
-    write_json(folder / "fit.json", expected)
+    """Of one that has just been fitted. Writes classes.csv and fit.json, and returns the table for the terminal."""
+    references, held_out = identifier.references, identifier.held_out
+    assert held_out is not None
+    right = held_out.logits.argmax(dim=1) == held_out.labels
+    card = Scorecard(references, held_out.labels.numpy(), right.numpy(), references.groups[held_out.photos].numpy())
+    tally, sizes = identifier.cross_validation, references.labels.bincount().tolist()
+    rows = ([name, size, *tally[name]] for name, size in zip(references.names, sizes, strict=True))
+    write_csv(folder / "classes.csv", ["class", "photos", "right", "held_out"], rows)
+    write_json(folder / "fit.json", card.by_kind("held_out"))
     if untested := [name for name in tally if not tally[name][1]]:
-        note(f"No photo can be held out of these classes, so their accuracy is not known: {first_few(untested, 50)}")
+        note(
+            "The accuracy of these classes cannot be estimated, since each has one photo or one specimen and nothing "
+            f"can be held out: {first_few(untested, 50)}"
+        )
     if len(untested) == len(tally):
-        note("With one photo a class, probabilities are not calibrated and no photo is flagged unknown. Add photos.")
-    titles = {"known": f"known ({StudyProtocol.known_from} photos or more)", "rare": "rare"}
-    rows = (
-        [
-            titles[group],
-            each["classes"],
-            each["held_out"],
-            "{accuracy:.1f} ({low:.1f} to {high:.1f})".format(**each) if each["held_out"] else "n/a",
-        ]
-        for group, each in expected.items()
-    )
-    return table(["classes", "number", "photos held out in turn", "accuracy to expect (%, 95% interval)"], rows)
+        note("For the same reason, probabilities are not calibrated. Add photos of other specimens.")
+    if identifier.threshold == NO_THRESHOLD:
+        note("Too few specimens can be held out to tell what is unusual, so no photo will be flagged unknown.")
+    return card.table(card.by_kind("photos"), "photos held out in turn", "accuracy to expect")
 
 
-def write_predictions(answers: list[Answer], file: Path) -> str:
-    """Writes the CSV file, and returns its first rows for the terminal."""
-    places = [name for place in range(2, 2 + RUNNERS_UP) for name in (f"label_{place}", f"probability_{place}")]
-    header = ["image", "label", "probability", "unknown", *places, "similar_photo", "similarity"]
-    rows = [_row(answer) for answer in answers]
+def write_suspects(identifier: Identifier, file: Path) -> str:
+    """The photos that are taken for another class when held out, the surest first. Returns the first as a table."""
+    references, held_out = identifier.references, identifier.held_out
+    assert held_out is not None
+    probs = held_out.logits.softmax(dim=1)
+    own, (best, answers) = probs.gather(1, held_out.labels[:, None])[:, 0], probs.max(dim=1)
+    header, rows = ["image", "label", "probability", "looks_like", "its_probability"], []
+    for at in torch.argsort(own / best, stable=True).tolist():
+        if answers[at] != held_out.labels[at]:
+            photo, other = int(held_out.photos[at]), references.names[int(answers[at])]
+            rows.append(
+                [references.photos[photo], references.classes[photo], f"{own[at]:.4f}", other, f"{best[at]:.4f}"]
+            )
     write_csv(file, header, rows)
-    return table(header[:5], (row[:5] for row in rows[:_SHOWN]))
+    if not rows:
+        return "No photo looks mislabelled."
+    shown = table(header, rows[:_SUSPECTS_SHOWN])
+    return f"Possibly mislabelled, most suspect first. All {len(rows):,} are in {file}\n{shown}"
 
 
-def _expected(tallies: list[tuple[int, int]]) -> dict[str, Any]:
-    """With the Jeffreys interval, which holds for few photos and for none wrong."""
-    right, tested = map(sum, zip(*tallies, strict=True))
-    low, high = 100 * betaincinv(right + 0.5, tested - right + 0.5, [0.025, 0.975])
-    figures = (
-        {"accuracy": 100 * right / tested, "low": low if right else 0.0, "high": high if right < tested else 100.0}
-        if tested
-        else {}
-    )
-    return {"classes": len(tallies), "held_out": tested, **figures}
+def write_predictions(answers: list[Answer], file: Path) -> None:
+    write_csv(file, *_predictions(answers))
 
 
-def _row(answer: Answer) -> list[str]:
-    others = [cell for name, share in answer.runners_up for cell in (name, f"{share:.4f}")]
-    first = [answer.image, answer.label, f"{answer.probability:.4f}", str(answer.unknown).lower()]
-    return [*first, *others, *[""] * (2 * RUNNERS_UP - len(others)), answer.similar_photo, f"{answer.similarity:.4f}"]
+def first_predictions(answers: list[Answer]) -> str:
+    """For the terminal."""
+    header, rows = _predictions(answers[:_SHOWN])
+    shown = [at for at, name in enumerate(header) if at < 5 or name.startswith("genus")]
+    return table([header[at] for at in shown], ([row[at] for at in shown] for row in rows))
+
+
+def _predictions(answers: list[Answer]) -> tuple[list[str], list[list[str]]]:
+    places = [name for place in range(2, 2 + RUNNERS_UP) for name in (f"label_{place}", f"probability_{place}")]
+    genus = ["genus", "genus_probability"] * any(answer.genus for answer in answers)
+    header = ["image", "label", "probability", "unknown", *places, "similar_photo", "similarity", *genus, "problem"]
+
+    def row(answer: Answer) -> list[str]:
+        cells = answer._asdict() | {"unknown": str(answer.unknown).lower()}
+        cells |= zip(places, (each for pair in answer.runners_up for each in pair), strict=False)
+        if answer.problem:
+            cells = {"image": answer.image, "problem": answer.problem}
+        return [f"{cell:.4f}" if isinstance(cell := cells.get(name, ""), float) else cell for name in header]
+
+    return header, [row(answer) for answer in answers]

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from datamodules.augment import FOR_SPECIMENS
-from datamodules.pictures import Classes, Picture, digests, flatten, labels_of
+from datamodules.pictures import Classes, Picture, digests, flatten, groups_of, labels_of
 from datamodules.system.errors import UserError, first_few, note
 from datamodules.system.hardware import Hardware, chunk_size, to_device
 from datamodules.system.parallel import progress
@@ -85,8 +85,9 @@ class Study:
     known: np.ndarray  # by class
     photos: list[Picture]
     labels: np.ndarray  # by photo
-    tested: np.ndarray  # [splits, tests]: photo numbers
-    predicted: dict[Method, np.ndarray]  # [splits, tests]: class numbers
+    tested: np.ndarray  # [tests], split after split: photo numbers
+    split_of: np.ndarray  # [tests]: split numbers
+    predicted: dict[Method, np.ndarray]  # [tests]: class numbers
     repeats: list[Method]  # the settings that equal the normalised one, and were not run again
 
     @classmethod
@@ -95,6 +96,16 @@ class Study:
     ) -> "Study":
         photos, labels = flatten(classes), labels_of(classes)
         known, seen = np.bincount(labels) >= protocol.known_from, backbone.has_seen(digests(photos))
+        groups = np.arange(len(photos)) if (found := groups_of(classes)) is None else found
+        seen = np.isin(groups, groups[seen])
+        alone = [name for label, name in enumerate(classes) if len(set(groups[labels == label])) == 1]
+        if len(alone) == len(classes):
+            raise UserError(
+                "Each class is one specimen, so none can be tested. If the sub-folders are not specimens, "
+                "give data.layout=species."
+            )
+        if alone:
+            note(f"These classes are one specimen each, so they are trained on but not tested: {first_few(alone, 50)}")
         if untestable := [name for label, name in enumerate(classes) if seen[labels == label].all()]:
             raise UserError(
                 f"The backbone was trained on every photo of {first_few(untestable)}, so none can be tested. "
@@ -114,7 +125,7 @@ class Study:
 
         tested, predicted = [], dict[Method, list[Tensor]]()
         for number in progress("Studying", range(splits), unit="split"):
-            train, test = protocol.split(labels, seen, seed, number)
+            train, test = protocol.split(labels, seen, seed, number, groups)
             tested.append(test)
             for method, classifier in methods().items():
                 if classifier:
@@ -123,19 +134,25 @@ class Study:
                 else:
                     answers = predicted[method._replace(setting=NORMALISED)][-1]
                 predicted.setdefault(method, []).append(answers)
-            ridge, _ = KernelRidge.fit(features[train], row_labels[train], backbone.width)
+            together = to_device(groups[train], rows.device)
+            ridge, _ = KernelRidge.fit(features[train], row_labels[train], backbone.width, groups=together)
             predicted.setdefault(IDENTIFIER, []).append(ridge(features[test]).argmax(dim=1))
-        stacked = {method: torch.stack(each).numpy(force=True) for method, each in predicted.items()}
+        stacked = {method: torch.cat(each).numpy(force=True) for method, each in predicted.items()}
         repeats = [method for method, classifier in methods().items() if not classifier]
-        return cls(list(classes), known, photos, labels, np.stack(tested), stacked, repeats)
+        split_of = np.repeat(np.arange(splits), [len(test) for test in tested])
+        return cls(list(classes), known, photos, labels, np.concatenate(tested), split_of, stacked, repeats)
 
     def scores(self, method: Method) -> dict[str, Score]:
         """Accuracy on all test photos, on the known classes' and on the rare classes', with intervals over splits."""
         truth = self.labels[self.tested]
-        right, known = torch.from_numpy(self.predicted[method] == truth), torch.from_numpy(self.known[truth])
-        masks = torch.ones_like(known), known, ~known
+        right, known = self.predicted[method] == truth, self.known[truth]
+
+        def by_split(mask: np.ndarray) -> Tensor:
+            return torch.from_numpy(np.bincount(self.split_of, mask))
+
+        masks = np.ones_like(known), known, ~known
         return {
-            group: score((right & mask).sum(dim=1) / mask.sum(dim=1)) for group, mask in zip(GROUPS, masks, strict=True)
+            group: score(by_split(right & mask) / by_split(mask)) for group, mask in zip(GROUPS, masks, strict=True)
         }
 
     @cached_property

@@ -24,15 +24,24 @@ class StudyProtocol:
                 "and protocol.test_share under 1."
             )
 
-    def split(self, labels: np.ndarray, seen: np.ndarray, seed: int, number: int) -> tuple[np.ndarray, np.ndarray]:
-        """Training and test photos, class by class. A photo that the backbone has `seen` is never a test photo.
+    def split(
+        self, labels: np.ndarray, seen: np.ndarray, seed: int, number: int, groups: np.ndarray | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Training and test photos, class by class. Photos that share a number in `groups` stay on one side.
 
-        So where the backbone was fine-tuned, a known class's test photos are the same in every split.
+        A group that the backbone has `seen` is never tested. So where the backbone was fine-tuned, a known class's
+        test photos are the same in every split.
         """
         rng, train, test = generator(seed, "study", number), [], []
+        groups = np.arange(len(labels)) if groups is None else groups
+        sizes = np.bincount(groups)
         for label in np.unique(labels):
-            photos = rng.permutation(np.flatnonzero(labels == label))
-            tested = photos[~seen[photos]][: np.clip(round(self.test_share * len(photos)), 1, len(photos) - 1)]
-            test.append(tested)
-            train.append(photos[~np.isin(photos, tested)])
-        return np.concatenate([photos[: self.most_training] for photos in train]), np.concatenate(test)
+            photos = np.flatnonzero(labels == label)
+            order = rng.permutation(np.unique(groups[photos]))
+            unseen = order[~np.isin(order, groups[photos[seen[photos]]])][: len(order) - 1]
+            # As many groups as come nearest to the share, and at least one.
+            wanted = round(self.test_share * len(photos))
+            tested = unseen[: 1 + np.abs(sizes[unseen].cumsum() - wanted).argmin()] if len(unseen) else unseen
+            test.append(photos[np.isin(groups[photos], tested)])
+            train.append(rng.permutation(np.setdiff1d(photos, test[-1]))[: self.most_training])
+        return np.concatenate(train), np.concatenate(test)

@@ -25,8 +25,8 @@ _MOST_IN_MATRIX = 100  # classes; with more, the page shows the matrix as a pict
 def write_report(study: Study, root: Path, folder: Path, about: dict[str, Any]) -> str:
     """`about` holds the settings. Returns the comparison as a table for the terminal."""
     scores = {method: study.scores(method) for method in study.predicted}
-    best, truth = study.best, study.labels[study.tested].ravel()
-    figures = ClassFigures.of(torch.from_numpy(study.predicted[best].ravel()), torch.from_numpy(truth), study.names)
+    best, truth = study.best, study.labels[study.tested]
+    figures = ClassFigures.of(torch.from_numpy(study.predicted[best]), torch.from_numpy(truth), study.names)
     figures.write(folder)
 
     columns = [
@@ -82,7 +82,7 @@ def write_report(study: Study, root: Path, folder: Path, about: dict[str, Any]) 
 
 def _mistakes(study: Study, root: Path) -> list[dict[str, Any]]:
     """The best method's, those of rare classes first, then the most often made."""
-    tested, predicted = study.tested.ravel().tolist(), study.predicted[study.best].ravel().tolist()
+    tested, predicted = study.tested.tolist(), study.predicted[study.best].tolist()
     tests = Counter(tested)
     wrong = Counter(pair for pair in zip(tested, predicted, strict=True) if study.labels[pair[0]] != pair[1])
     return [

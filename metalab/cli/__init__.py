@@ -1,6 +1,7 @@
 """The command line. Nothing slow is imported until the settings have been checked."""
 
 import errno
+import io
 import logging
 import os
 import sys
@@ -20,6 +21,8 @@ def main(command: str | None = None) -> None:
 def execute(arguments: list[str]) -> int:
     """Run a command and give its exit code. A failure that the user can remedy is one message."""
     _quieten()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack the letters of a name
     try:
         return _dispatch(arguments)
     except UserError as error:
@@ -32,7 +35,7 @@ def execute(arguments: list[str]) -> int:
         return 130
     except OSError as error:
         remedy = (
-            "Free some space, or move output_dir or METALAB_CACHE."
+            "Free some space, or choose another output_dir."
             if error.errno == errno.ENOSPC
             else "Check the path and its permissions."
         )

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
-from datamodules.system.errors import tell
+from datamodules.system.errors import note, tell
+from datamodules.system.listing import listing
+from metalab.output_folder import claimed
 from metalab.settings import schema
 from metalab.settings.job import Job
 
@@ -16,7 +18,8 @@ def train(job: Job[schema.TrainSettings]) -> None:
     tell(result.table())
     if job.settings.episodic.class_order:
         tell("This run was trained on queries in class order. Its audit:")
-        own = Job[schema.ScoringSettings]("audit", {"checkpoint": result.folder, "output_dir": result.folder})
+        settings = {"checkpoint": result.folder, "output_dir": result.folder, "overwrite": True}  # its own audit
+        own = Job[schema.ScoringSettings]("audit", settings)
         tell(str(audit_checkpoint(own, start(job))))
 
 
@@ -39,8 +42,8 @@ def audit(job: Job[schema.ScoringSettings]) -> bool:
 def gather(job: Job[schema.GatherSettings]) -> None:
     from fsl_baselines.evaluation.summary import summarise
 
-    folder = Path(job.settings.output_dir)
-    tell(summarise(Path(job.require("runs")), folder))
+    with claimed(job) as folder:
+        tell(summarise(Path(job.require("runs")), folder))
     tell(f"Written to {folder}: summary.md, summary.csv and summary.png")
 
 
@@ -48,8 +51,9 @@ def inspect(job: Job[schema.InspectSettings]) -> bool:
     """Fails if a photo cannot be read."""
     from datamodules.inspection import inspect
 
-    folder = Path(job.settings.output_dir)
-    found = inspect(job.require("data.root"), folder)
+    job.require("data.root")
+    with claimed(job) as folder:
+        found = inspect(job.settings.data, folder)
     tell(
         f"{found.summary}\nWritten to {folder}: problems.csv, classes.csv and the contact sheets, whose rows it numbers"
     )
@@ -65,18 +69,21 @@ def study(job: Job[schema.StudySettings]) -> None:
 
 
 def fit(job: Job[schema.FitSettings]) -> None:
-    from fsl_baselines.identifier.tables import write_expectation
     from metalab.identifier import fit
 
-    folder = Path(job.settings.output_dir)
-    tell(write_expectation(fit(job), folder))
-    tell(f"Written to {folder}. Use it with: metalab predict checkpoint=FOLDER images=FILE_OR_DIR")
+    tell(fit(job))
+    tell(f"Written to {job.settings.output_dir}. Use it with: metalab predict checkpoint=FOLDER images=FILE_OR_DIR")
 
 
-def predict(job: Job[schema.PredictSettings]) -> None:
-    from fsl_baselines.identifier.tables import write_predictions
+def predict(job: Job[schema.PredictSettings]) -> bool:
+    """Fails if a photo cannot be read, after answering for the others."""
+    from fsl_baselines.identifier.tables import first_predictions
     from metalab.identifier import predict
 
     answers, file = predict(job), Path(job.settings.output_dir, "predictions.csv")
-    tell(write_predictions(answers, file))
-    tell(f"{len(answers):,} identified, {sum(each.unknown for each in answers):,} flagged unknown. Written to {file}")
+    if problems := [f"{each.image}: {each.problem}" for each in answers if each.problem]:
+        note(f"{len(problems):,} of the photos cannot be read, and have no answer:{listing(problems)}")
+    tell(first_predictions(answers))
+    unknown = sum(each.unknown for each in answers)
+    tell(f"{len(answers) - len(problems):,} identified, {unknown:,} flagged unknown. Written to {file}")
+    return bool(problems)

@@ -21,7 +21,7 @@ from metalab.settings.schema import SCHEMAS, Settings, TrainerSettings
 from metalab.settings.typed import typed
 
 S = TypeVar("S", bound=Settings, covariant=True)
-_INPUTS = ("data.root", "checkpoint", "images", "support", "runs", "pretrain.reuse", "backbone.weights")
+_INPUTS = ("data.root", "data.labels", "checkpoint", "images", "support", "runs", "pretrain.reuse", "backbone.weights")
 PATHS = (*_INPUTS, "output_dir", "backbone.name")
 # A file must neither consent to a download for whoever opens it, nor name code to run.
 NEVER_INHERITED = ("data.large_download", "model._target_")

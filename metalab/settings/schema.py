@@ -5,6 +5,7 @@ from typing import Any
 
 from datamodules.episodes import Shape, generator
 from datamodules.source import DataSource
+from datamodules.sources.own import PhotoFolder
 from datamodules.system.errors import UserError
 from fsl_baselines.study.protocol import StudyProtocol
 from metalab.settings.typed import Count, Positive
@@ -70,14 +71,10 @@ class BackboneSettings:
     finetune: FinetuneSettings | None = None
 
 
-@dataclass
-class PhotoFolder:
-    root: str | None
-
-
 @dataclass(kw_only=True)
 class Settings:
     output_dir: str
+    overwrite: bool
 
 
 @dataclass(kw_only=True)

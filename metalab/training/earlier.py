@@ -13,7 +13,7 @@ from metalab.settings.schema import TrainSettings
 # What decides a run's result, and so cannot change when it is resumed.
 RECIPE = ("data", "model", "episode", "pretrain", "episodic", "augment", "seed", "validation_episodes")
 # But the images may have moved, and memory may have run out.
-_FREE = ("data.root", "pretrain.batch", "episodic.batch", *NEVER_INHERITED)
+_FREE = ("data.root", "data.labels", "pretrain.batch", "episodic.batch", *NEVER_INHERITED)
 _ENCODER = ("name", "hidden", "embedding", "colour_space", "groups", "labnet", "resolution")
 
 

@@ -2,28 +2,26 @@
 
 import shlex
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import torch
 import torch.distributed as dist
-from filelock import FileLock, Timeout
 from lightning.pytorch.loggers import Logger, TensorBoardLogger
 
 from datamodules.augment import Augment
 from datamodules.episodic import EpisodicDataModule
-from datamodules.system.atomic import remove_partial
 from datamodules.system.errors import UserError, tell
 from datamodules.system.hardware import Hardware
 from datamodules.system.outputs import write_json
 from datamodules.system.ranks import is_first_rank
 from fsl_baselines.evaluation.evaluator import accuracies, embed_store
-from fsl_baselines.evaluation.result import Result
-from metalab.checkpoint import BEST, LAST, Checkpoint
-from metalab.launch import output_folder, provenance, start
+from fsl_baselines.evaluation.result import RESULTS, Result
+from metalab.checkpoint import LAST, Checkpoint
+from metalab.launch import provenance, start
 from metalab.models.factory import create_model, model_class
 from metalab.models.metalab import MetaLab
 from metalab.models.network import Network
+from metalab.output_folder import held, require_unused
 from metalab.settings.job import Job, leaves
 from metalab.settings.schema import TrainSettings
 from metalab.training.earlier import RECIPE, inherit_recipe, require_same_images, reuse_encoder, run_in
@@ -33,21 +31,17 @@ from metalab.training.stages import instantiated, train_stages
 
 def train(job: Job[TrainSettings]) -> Result:
     began, hardware = time.perf_counter(), start(job)
-    earlier = run_in(Path(job.settings.output_dir))
-    # A run that stopped before its first step, as for lack of memory, has nothing to lose to a new one.
-    resuming, unstarted = earlier if job.settings.resume else None, earlier and "stage" not in earlier.content
-    folder = output_folder(job, exclusive=not (resuming or unstarted))
-    with ExitStack() as stack:
-        if is_first_rank():
-            try:
-                stack.enter_context(FileLock(folder / ".lock", timeout=0))
-            except Timeout:
-                raise UserError(
-                    f"Another process is training in {folder}. Wait, or choose another output_dir."
-                ) from None
-        if resuming:
+    with held(job, is_first_rank()) as folder:
+        earlier = run_in(folder)
+        if resuming := earlier if job.settings.resume else None:
             inherit_recipe(job, resuming)
+        elif not earlier or "stage" in earlier.content:  # one that stopped before its first step has nothing to lose
+            require_unused(job)
+        finished = _earlier_result(job, folder) if resuming else None
         network, data = _prepared(job, resuming, folder)
+        if finished:
+            tell(f"{folder} has already finished.")
+            return finished
         settings = job.settings
         logger = instantiated("logger", settings.logger)
         tell(f"Training {network.name} on {settings.data.name} ({data.classes}), on {hardware}.")
@@ -62,6 +56,19 @@ def train(job: Job[TrainSettings]) -> Result:
         facts |= {"validation": selection.validation._asdict(), "seconds": round(time.perf_counter() - began)}
         result = Result.write(folder, data.sampler("test"), scores, **facts)
         _log_result(logger, job, result)
+    return result
+
+
+def _earlier_result(job: Job[TrainSettings], folder: Path) -> Result | None:
+    """That of a finished run, which stands unless the user asks to replace it."""
+    if job.settings.overwrite or not (folder / RESULTS).exists():
+        return None
+    result = Result.read(folder)
+    if "episodes" in job.given and job.settings.episodes != len(result.episodes):
+        raise UserError(
+            f"{folder} has finished, and was tested on {len(result.episodes):,} episodes. For another test, use "
+            f"`evaluate checkpoint={folder}`, or add overwrite=true to replace this one."
+        )
     return result
 
 
@@ -93,8 +100,8 @@ def _prepared(job: Job[TrainSettings], resuming: Checkpoint | None, folder: Path
     if dist.is_initialized():
         dist.barrier()  # every rank has looked at the folder before the first one writes to it
     if is_first_rank():
-        for name in (BEST, LAST):
-            remove_partial(folder / name)
+        if not resuming:
+            (folder / RESULTS).unlink(missing_ok=True)  # under overwrite=true; it would mark this run as finished
         write_json(folder / "classes.json", data.record["classes"])
     state = Checkpoint(resuming.content | data.record) if resuming else Checkpoint.of(network, data.record)
     state.write(folder / LAST)
