@@ -4,6 +4,7 @@
 #   python evaluate.py checkpoint=RUN
 #   python evaluate.py checkpoint=RUN data=eurosat data.root=DIR episode.shot=5 episode.balance=dirichlet
 #   python evaluate.py model=logistic backbone=resnet18 data=cifar_fs
+#   metalab evaluate checkpoint=MODEL data=folder data.root=LABELLED     (an identifier, on each photo once)
 
 defaults:
   - _self_
@@ -14,7 +15,7 @@ defaults:
   - backbone: convnext_tiny
   - experiment: null
 
-checkpoint: null  # a run folder or a .ckpt file
+checkpoint: null  # a run folder, a .ckpt file or an identifier
 split: test
 episodes: 10000
 seed: 0

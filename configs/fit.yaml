@@ -1,6 +1,7 @@
 # Make an identifier from a folder of classes, however uneven, and say what accuracy to expect.
 #
 #   metalab fit data.root=PHOTOS output_dir=MODEL
+#   metalab fit data.root=PHOTOS data.labels=SHEET output_dir=MODEL
 #   metalab fit data.root=MORE_PHOTOS output_dir=MODEL resume=true
 
 defaults:
