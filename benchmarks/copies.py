@@ -52,9 +52,7 @@ def main(root: str, edited: int = 500) -> None:
         ended = time.perf_counter()
     found = sets[originals] == sets[len(photos) :]
     print(table(["edit", "found"], ([name, f"{found[at :: len(EDITS)].mean():.0%}"] for at, name in enumerate(EDITS))))
-    print(
-        f"{len(photos) - len({*sets[: len(photos)]}):,} of the folder's own {len(photos):,} photos are taken for copies."
-    )
+    print(f"{len(photos) - len({*sets[: len(photos)]}):,} of the folder's own {len(photos):,} photos are copies.")
     print(f"{read - began:.1f} s to read the photos, and {ended - read:.1f} s to compare them.")
 
 

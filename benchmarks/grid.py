@@ -22,11 +22,10 @@ from datamodules.system.parallel import progress
 from datamodules.varied import add_strangers
 from fsl_baselines.classifiers.prototype import Prototype
 from fsl_baselines.evaluation.interval import Score, score
-from metalab.checkpoint import Checkpoint
 from metalab.checkpoint_audit import on_features
 from metalab.cli.arguments import jobs
+from metalab.entrant import entrant_of
 from metalab.launch import start
-from metalab.scoring import embed_for_scoring
 
 WAYS, SHOTS, QUERIES = (2, 5, 10, 20, 50), (1, 5, 50), (1, 10, 75, 1000)
 KINDS = ("balanced", "dirichlet", "one_class", "strangers")
@@ -80,8 +79,11 @@ def measure(
 def main(arguments: list[str]) -> bool:
     (job,) = jobs("audit", arguments)
     hardware = start(job)
-    network, _, store, embeddings = embed_for_scoring(job, Checkpoint.read(job.require("checkpoint")), hardware)
-    classifiers, sizes = [network.classify, on_features(network, Prototype())], np.array(list(store.counts.values()))
+    entrant = entrant_of(job, hardware)
+    if entrant.network is None:
+        sys.exit("The grid is for a checkpoint's own graph. Leave out model=.")
+    embeddings, sizes = entrant.features, entrant.scoring.sampler.sizes
+    classifiers = [entrant.classify, on_features(entrant.network, Prototype())]
     seed = job.settings.seed
     found = {cell: measure(cell, classifiers, embeddings, sizes, seed) for cell in progress("Grid", list(cells(sizes)))}
     file = Path(job.settings.output_dir, "grid.csv")

@@ -17,21 +17,25 @@ from benchmarks.inputs import labelled_images, photo_folder
 from benchmarks.timing import CORES, Race, Side
 from datamodules.augment import Augment
 from datamodules.batches import gather
-from datamodules.contract import one_hot_labels
+from datamodules.contract import Classifier, one_hot_labels
 from datamodules.episodes import Sampler, Shape
 from datamodules.episodic import EpisodicDataModule
-from datamodules.sources.own import read_folder
+from datamodules.sources.folders import read_tree
 from datamodules.sources.torch_dataset import read_dataset
 from datamodules.store import Store
 from datamodules.system.hardware import Hardware
+from fsl_baselines.classifiers.laplacian_shot import LaplacianShot
 from fsl_baselines.classifiers.logistic import Logistic
 from fsl_baselines.classifiers.prototype import Prototype
+from fsl_baselines.classifiers.pt_map import PtMap
+from fsl_baselines.classifiers.tim import Tim
 from fsl_baselines.evaluation.evaluator import accuracies, embed_store
 from metalab.models.labnet import LabNet
 from metalab.models.paper import PaperMetaLab
 from metalab.training.episodic import EpisodicModule
 
 AUGMENT = Augment(shift=4, flip=True, brightness=0.1, contrast=0.1, saturation=0.1)
+_LEAST_AGREEMENT = 0.99
 COUNTS = {str(label): 600 for label in range(20)}
 
 
@@ -91,20 +95,21 @@ def training_episodes(hardware: Hardware, _: Path) -> Race:
     return Race("episodes", "learn2learn Taskset, a worker a core", Side(own, 400), Side(peer, 160))
 
 
-def _easyfsl(dataset: Any, backbone: nn.Module, episodes: int, hardware: Hardware) -> Side:
-    from easyfsl.methods import PrototypicalNetworks
+def _easyfsl(dataset: Any, model: nn.Module, episodes: int, hardware: Hardware) -> Side:
     from easyfsl.samplers import TaskSampler
     from easyfsl.utils import evaluate
 
     with mock.patch("torch.utils.data.Sampler.__init__", return_value=None):  # it passes an argument that torch dropped
         sampler = TaskSampler(dataset, n_way=5, n_shot=1, n_query=15, n_tasks=episodes)
     loader = DataLoader(dataset, batch_sampler=sampler, collate_fn=sampler.episodic_collate_fn)
-    model = PrototypicalNetworks(backbone).to(hardware.device)
+    model.to(hardware.device)
     return Side(lambda: evaluate(model, loader, hardware.device.type, use_tqdm=False), episodes)
 
 
 def prototypes_from_images(hardware: Hardware, _: Path) -> Race:
     """2,000 prototype episodes from images, LabNet at 32 px"""
+    from easyfsl.methods import PrototypicalNetworks
+
     items, backbone = (
         labelled_images(20, 600, 32),
         nn.Sequential(LabNet.pooled(64, 128), nn.Flatten()).eval().to(hardware.device),
@@ -119,19 +124,64 @@ def prototypes_from_images(hardware: Hardware, _: Path) -> Race:
         "episodes",
         "EasyFSL",
         Side(own, 2000),
-        _easyfsl(_Transformed(items, transforms.ToTensor()), backbone, 50, hardware),
+        _easyfsl(_Transformed(items, transforms.ToTensor()), PrototypicalNetworks(backbone), 50, hardware),
     )
 
 
 def prototypes_from_features(hardware: Hardware, _: Path) -> Race:
     """2,000 prototype episodes from 512 cached features"""
     from easyfsl.datasets import FeaturesDataset
+    from easyfsl.methods import PrototypicalNetworks
 
     features, labels = labelled_features()
     resident = features.to(hardware.device)
     ours = Side(lambda: accuracies(Prototype(), resident, Sampler(COUNTS, Shape(), 0, "test"), 2000), 2000)
     dataset = FeaturesDataset(labels.tolist(), features, list(COUNTS))
-    return Race("episodes", "EasyFSL FeaturesDataset", ours, _easyfsl(dataset, nn.Identity(), 2000, hardware))
+    return Race("episodes", "EasyFSL FeaturesDataset", ours, _easyfsl(dataset, PrototypicalNetworks(), 2000, hardware))
+
+
+def _transductive(ours: Classifier, peer: Any, hardware: Hardware, norm: int = 2) -> Race:
+    """Both at EasyFSL's settings, on features of unit length. They must give the same answers."""
+    from easyfsl.datasets import FeaturesDataset
+
+    features, classes = labelled_features()
+    features, sampler = nn.functional.normalize(features, norm), Sampler(COUNTS, Shape(), 0, "test")
+    support, labels, query, _ = gather(resident := features.to(hardware.device), sampler[:40])
+    same = []
+    for *known, new, own in zip(support, labels, query, ours(support, labels, query), strict=True):
+        peer.process_support_set(*known)
+        same.append(peer(new).argmax(dim=-1) == own.argmax(dim=-1))
+    if (agreement := torch.cat(same).float().mean()) < _LEAST_AGREEMENT:
+        raise AssertionError(f"{ours} agrees with EasyFSL on only {agreement:.1%} of the queries.")
+    return Race(
+        "episodes",
+        f"EasyFSL FeaturesDataset, which agrees on {agreement:.1%}",
+        Side(lambda: accuracies(ours, resident, sampler, 1000), 1000),
+        _easyfsl(FeaturesDataset(classes.tolist(), features, list(COUNTS)), peer, 100, hardware),
+    )
+
+
+def tim(hardware: Hardware, _: Path) -> Race:
+    """TIM, 50 steps, 512 cached features"""
+    from easyfsl.methods import TIM
+
+    ours = Tim(10, 50, 1e-4, support_weight=1, conditional_weight=0.1, metric="cosine", centre=False)
+    return _transductive(ours, TIM(), hardware)
+
+
+def laplacian_shot(hardware: Hardware, _: Path) -> Race:
+    """LaplacianShot, 512 cached features"""
+    from easyfsl import methods
+
+    return _transductive(LaplacianShot(), methods.LaplacianShot(), hardware)
+
+
+def pt_map(hardware: Hardware, _: Path) -> Race:
+    """PT-MAP, 10 steps, 512 cached features"""
+    from easyfsl.methods import PTMAP
+
+    ours = PtMap(0.5, steps=10, lr=0.2, centre=False, normalise=False)
+    return _transductive(ours, PTMAP(), hardware, norm=1)  # so that their square roots are of unit length
 
 
 def logistic(hardware: Hardware, _: Path) -> Race:
@@ -228,7 +278,7 @@ def packing(_: Hardware, scratch: Path) -> Race:
 
     def own() -> None:
         with mock.patch.dict(os.environ, METALAB_CACHE=tempfile.mkdtemp(dir=scratch)):
-            Store(read_folder(root)["all"], 84)
+            Store(read_tree(root)["all"], 84)
 
     return Race(
         "photos",
@@ -243,6 +293,9 @@ RACES = (
     prototypes_from_images,
     prototypes_from_features,
     logistic,
+    tim,
+    laplacian_shot,
+    pt_map,
     paper_step,
     paper_evaluation,
     packing,

@@ -2,12 +2,15 @@
 # The data, episode and seed that are not given are the run's own.
 #
 #   metalab audit checkpoint=RUN output_dir=OUT
+#   metalab audit checkpoint=RUN model=my_file.MyClassifier
 
 defaults:
   - _self_
   - episode: default
   - trainer: default
   - data: demo
+  - model: null
+  - backbone: convnext_tiny
 
 checkpoint: null  # a run folder or a .ckpt file
 split: test

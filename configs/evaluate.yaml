@@ -4,6 +4,8 @@
 #   python evaluate.py checkpoint=RUN
 #   python evaluate.py checkpoint=RUN data=eurosat data.root=DIR episode.shot=5 episode.balance=dirichlet
 #   python evaluate.py model=logistic backbone=resnet18 data=cifar_fs
+#   python evaluate.py checkpoint=RUN model=my_file.MyClassifier
+#   python evaluate.py --multirun checkpoint=RUN1,RUN2 model=metalab,alpha_tim episode.shot=1,5
 #   metalab evaluate checkpoint=MODEL data=folder data.root=LABELLED     (an identifier, on each photo once)
 
 defaults:

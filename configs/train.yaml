@@ -2,6 +2,7 @@
 #
 #   python train.py data=mini_imagenet data.root=DIR
 #   python train.py data=folder data.root=PHOTOS episode.shot=5 output_dir=RUN
+#   python train.py data=cifar_fs backbone=resnet12                   (or a pretrained one, such as dinov2_small)
 #   python train.py output_dir=RUN resume=true
 #   python train.py --multirun data=cifar_fs seed=0,1,2
 #   python train.py logger=csv +trainer.accumulate_grad_batches=2     (any argument of Lightning's Trainer)
@@ -13,6 +14,7 @@ defaults:
   - data: demo
   - optional schedule: ${data}
   - model: metalab
+  - backbone: labnet
   - logger: tensorboard
   - callbacks: default
   - experiment: null
@@ -25,11 +27,12 @@ episodes: 10000  # of the final test
 validation_episodes: 500
 
 pretrain:  # LabNet on all training classes
-  steps: {cpu: 18000, gpu: 54000}  # one number holds on any device
+  steps: {cpu: 24000, gpu: 48000}  # one number holds on any device
   batch: 128
   validations: 4
   rotations: false  # each quarter turn of a class is a class of its own
-  smoothing: 0.1
+  smoothing: 0.0
+  cutmix: 0.5  # the share of the images that get a patch of another
   filter_rate: 0.02  # Muon, for the convolutions of blocks 2 to 4
   filter_decay: 0.15
   rate: 0.08  # SGD, for the rest

@@ -55,3 +55,21 @@ def one_at_a_time(classify: Classifier) -> Classifier:
         )
 
     return alone
+
+
+def checked(classify: Classifier) -> Classifier:
+    """A classifier of someone's own, which is told if its logits have another shape and would be scored wrongly."""
+    if not callable(classify):
+        raise UserError(f"{type(classify).__name__} needs a method __call__(self, support, support_labels, query).")
+
+    def with_check(support: Tensor, support_labels: Tensor, query: Tensor) -> Tensor:
+        logits = classify(support, support_labels, query)
+        found = list(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
+        if found[:2] != list(query.shape[:2]) or len(found) != 3:
+            raise UserError(
+                f"{type(classify).__name__} gave {found} for {query.shape[0]} episodes of {query.shape[1]} queries. "
+                "It must give a tensor of logits, [episodes, queries, ways]."
+            )
+        return logits
+
+    return with_check

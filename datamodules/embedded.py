@@ -14,6 +14,7 @@ from torch import Tensor
 
 from datamodules.augment import unit_range
 from datamodules.batches import EpisodeBatch
+from datamodules.embedding_cache import Embed, cached_embeddings
 from datamodules.episodes import Episodes, generator, most_shots
 from datamodules.episodic import EpisodicDataModule
 from datamodules.system.hardware import images_per_chunk, to_device
@@ -34,9 +35,12 @@ _MOST_BACKGROUNDS = 4  # classes that an episode's clutter comes from
 
 
 class EmbeddedEpisodes:
-    """From a step's number to its batch. `embed` gives unit vectors along its last dimension."""
+    """From a step's number to its batch. `embed` gives unit vectors along its last dimension.
 
-    def __init__(self, data: EpisodicDataModule, embed: Callable[[Tensor], Tensor]) -> None:
+    A `pretrained` encoder was not trained on these classes, and is costly. It sees each image once, as it is.
+    """
+
+    def __init__(self, data: EpisodicDataModule, embed: Embed, pretrained: bool = False) -> None:
         self.data, self.embed, self.store = data, embed, data.stores["train"]
         all_sizes, shape = np.array(list(self.store.counts.values())), data.shapes["train"]
         each = min(_PER_STEP * len(data.loader), _MOST_IMAGES) // len(all_sizes)
@@ -44,14 +48,15 @@ class EmbeddedEpisodes:
         if (most_shots(self.sizes, self.groups) >= shape.shot).sum() < shape.way:  # too few specimens among those
             self._choose(all_sizes, all_sizes.max())
         self.labels = np.repeat(np.arange(len(self.sizes)), self.sizes)
-        self.changes = _TURNS + _SHIFTS * data.varied
+        self.turns, self.shifts = (_TURNS[:1], ()) if pretrained else (_TURNS, _SHIFTS * data.varied)
 
     def __call__(self, step: int) -> EpisodeBatch:
         indices, rng = self.data.draw(step, self.sizes, self.groups)
         return EpisodeBatch(indices, self.store, partial(self._load, rng), embedded=True)
 
     def _choose(self, all_sizes: np.ndarray, most: int) -> None:
-        rng, self.sizes = generator(self.data.seed, "views"), all_sizes.clip(max=most)
+        """The same images under every seed, so that runs on one encoder share their embeddings."""
+        rng, self.sizes = generator(0, "views"), all_sizes.clip(max=most)
         spans = zip(all_sizes.cumsum() - all_sizes, all_sizes, strict=True)
         self.chosen = np.concatenate([start + rng.permutation(size)[:most] for start, size in spans])
         self.groups = None if self.store.groups is None else self.store.groups[self.chosen]
@@ -59,9 +64,11 @@ class EmbeddedEpisodes:
     def _load(self, rng: np.random.Generator, indices: Episodes[np.ndarray]) -> Episodes[Tensor]:
         images, device = np.hstack([indices.support, indices.query]), self.store.device
         count, varied = len(images), self.data.varied
-        changes = np.take_along_axis(rng.integers(len(_TURNS), size=(count, len(self.sizes))), self.labels[images], 1)
-        shifted = varied & (rng.random((count, 1)) < _SHIFTED_SHARE)
-        changes = np.where(shifted, len(_TURNS) + rng.integers(len(_SHIFTS), size=(count, 1)), changes)
+        changes = np.take_along_axis(
+            rng.integers(len(self.turns), size=(count, len(self.sizes))), self.labels[images], 1
+        )
+        shifted = bool(self.shifts) & (rng.random((count, 1)) < _SHIFTED_SHARE)
+        changes = np.where(shifted, len(self.turns) + rng.integers(len(_SHIFTS), size=(count, 1)), changes)
         embeddings = self._rows(changes, images)
         if len(cluttered := np.flatnonzero(varied & (rng.random(count) < _CLUTTERED_SHARE))):
             rows = to_device(cluttered, device)
@@ -78,7 +85,7 @@ class EmbeddedEpisodes:
         choices = rng.integers(rng.integers(1, _MOST_BACKGROUNDS + 1, (count, 1)), size=images.shape)
         classes = np.take_along_axis(backgrounds, choices, 1)
         others = (self.sizes.cumsum() - self.sizes)[classes] + rng.integers(self.sizes[classes])
-        clutter = self._rows(rng.integers(len(self.changes), size=(count, 1)), others)
+        clutter = self._rows(rng.integers(len(self.turns + self.shifts), size=(count, 1)), others)
         weights = rng.random((2, count), np.float32) * np.array([[_MOST_CLUTTER], [_MOST_OFFSET]], np.float32)
         own, shared = to_device(weights, clutter.device).view(2, count, *[1] * (clutter.ndim - 1))
         return own * clutter + shared * clutter[:, :1]
@@ -90,9 +97,12 @@ class EmbeddedEpisodes:
     @cached_property
     def _embeddings(self) -> Tensor:
         """The chosen images, under each change in turn."""
-        parts = np.array_split(
-            self.chosen, -(-len(self.chosen) // images_per_chunk(self.store.device, self.store.size))
-        )
-        work = progress("Embedding", [(change, part) for change in self.changes for part in parts], leave=False)
-        with torch.no_grad():
-            return torch.cat([self.embed(change(unit_range(self.store[part]))) for change, part in work])
+        store, changes = self.store, self.turns + self.shifts
+
+        def compute() -> Tensor:
+            parts = np.array_split(self.chosen, -(-len(self.chosen) // images_per_chunk(store.device, store.size)))
+            work = progress("Embedding", [(change, part) for change in changes for part in parts], leave=False)
+            return torch.cat([self.embed(change(unit_range(store[part]))) for change, part in work])
+
+        images = store.key, self.chosen.tobytes(), len(changes)
+        return cached_embeddings(self.embed, images, store.size, store.device, compute)

@@ -11,7 +11,7 @@ from datamodules.seen import Seen, photo_digests
 from datamodules.sources.banner import without_banner
 from datamodules.sources.benchmarks import BENCHMARKS
 from datamodules.sources.demo import demo_splits
-from datamodules.sources.folders import pooled
+from datamodules.sources.folders import as_text, pooled
 from datamodules.sources.nesting import LAYOUTS
 from datamodules.sources.own import read_folder, split_classes
 from datamodules.sources.standard import UNNAMED, Standard
@@ -52,6 +52,12 @@ class DataSource:
         """Its settings, which hold from any working folder."""
         paths = {"root": self.root, "labels": self.labels}
         return asdict(self) | {key: os.path.abspath(path) for key, path in paths.items() if path}
+
+    @property
+    def facts(self) -> dict[str, Any]:
+        """What a result calls it."""
+        folder = {"photo_folder": as_text(Path(self.root or "").resolve().name)} if self.name == "folder" else {}
+        return {"dataset": self.name, **folder} | ({"class_split": self.split} if self.split else {})
 
     @property
     def standard(self) -> Standard | None:

@@ -32,8 +32,7 @@ class Store:
         self.counts = counts_of(classes)
         self.labels, self.groups = labels_of(classes), groups_of(classes)
         self.size = size
-        # Checkpoints record the key, to know their images again, so its recipe never changes.
-        self.key = hashlib.sha256(f"1 {size} {fit}".encode() + b"".join(digests(pictures))).hexdigest()[:32]
+        self.key = store_key(classes, size, fit)
         self.path = cache_root() / "stores" / f"{self.key}-{VERSION}.u8"
         self.device = torch.device("cpu")
         self._pixels = _packed(pictures, size, fit, self.path)
@@ -61,6 +60,11 @@ class Store:
         else:
             pixels = self._resident[to_device(indices, self.device)]
         return pixels.movedim(-1, -3)
+
+
+def store_key(classes: Classes, size: int, fit: str) -> str:
+    """Checkpoints record it, to know their images again, so its recipe never changes."""
+    return hashlib.sha256(f"1 {size} {fit}".encode() + b"".join(digests(flatten(classes)))).hexdigest()[:32]
 
 
 def pack_splits(splits: Splits, size: int, fit: str) -> dict[str, Store]:

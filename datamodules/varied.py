@@ -11,9 +11,10 @@ _NEAR_SHOTS = (1, 1, 5)  # and the shots that were asked for
 _ONE_SHOT_SHARE = 0.25  # of the wide batches, beyond what the range gives
 _MOST_WAYS, _MOST_SHOTS, _MOST_QUERIES = 50, 50, 1000
 # The shares of: balanced, Dirichlet(2), Dirichlet(0.3), all of one class, and mostly of other classes.
-_NEAR_KINDS = (0.45, 0.385, 0.05, 0.02, 0.095)
-_WIDE_KINDS = (0.35, 0.3, 0.04, 0.06, 0.25)
+_NEAR_KINDS = (0.43, 0.37, 0.04, 0.06, 0.1)
+_WIDE_KINDS = (0.28, 0.23, 0.04, 0.15, 0.3)
 _STRANGE_CLASSES = (2, 5, 10, 15, 64)  # how many classes an episode's strangers come from
+_REPEATING_SHARE, _DISTINCT = 0.15, (5, 60)  # of the episodes have only so many different queries
 _STRANGE_SHARE = (0.3, 0.95)  # of its queries
 
 
@@ -45,7 +46,18 @@ def draw_varied(
     for row in range(count - counts[-1], count):
         share, classes = rng.uniform(*_STRANGE_SHARE), int(rng.choice(_STRANGE_CLASSES))
         add_strangers(rng, sizes, Episodes(*(field[row] for field in episodes)), share, classes)
+    for row in np.flatnonzero(rng.random(count) < _REPEATING_SHARE):
+        _repeat_queries(rng, Episodes(*(field[row] for field in episodes)))
     return episodes
+
+
+def _repeat_queries(rng: np.random.Generator, episode: Episodes[np.ndarray]) -> None:
+    """As a burst of photos or a small class does, which makes tight clusters that are not classes."""
+    known_first = np.argsort(episode.query_labels == STRANGER, kind="stable")[:1]
+    queries = len(episode.query)
+    distinct = np.concatenate([known_first, rng.permutation(queries)[: _log_uniform(rng, *_DISTINCT)]])
+    places = rng.permutation(np.resize(distinct, queries))
+    episode.query[:], episode.query_labels[:] = episode.query[places], episode.query_labels[places]
 
 
 def add_strangers(

@@ -13,6 +13,7 @@ from fsl_baselines.backbones.timm_models import pretrained, restore_timm
 from fsl_baselines.study.protocol import StudyProtocol
 from metalab.checkpoint import CHECKPOINT, Checkpoint
 from metalab.models.factory import rebuild
+from metalab.models.metalab import OWN_BACKBONES
 from metalab.models.network import Network
 
 if TYPE_CHECKING:
@@ -46,6 +47,8 @@ def of_run(run: Checkpoint, whole: bool = False) -> Backbone:
 
 
 def open_backbone(settings: "BackboneSettings") -> Backbone:
+    if settings.name in OWN_BACKBONES and not Path(settings.name).exists():
+        raise UserError(f"backbone={settings.name} has no pretrained weights. Train it, and give its run's folder.")
     if run := run_behind(settings.name):
         return of_run(run)
     if _is_finetuned(Path(settings.name).expanduser()):

@@ -17,7 +17,7 @@ from metalab.backbones import backbone_for, open_backbone, restore
 from metalab.launch import provenance, start
 from metalab.output_folder import claimed, held
 from metalab.settings.job import Job
-from metalab.settings.schema import EvaluateSettings, FitSettings, PredictSettings
+from metalab.settings.schema import FitSettings, PredictSettings, ScoringSettings
 from metalab.with_support import identify
 
 _FOR_AN_IDENTIFIER = (
@@ -99,7 +99,7 @@ def predict(job: Job[PredictSettings]) -> list[Answer]:
     return found
 
 
-def evaluate_identifier(job: Job[EvaluateSettings]) -> IdentifierResult:
+def evaluate_identifier(job: Job[ScoringSettings]) -> IdentifierResult:
     """On a labelled folder."""
     settings, model = job.settings, job.require("checkpoint")
     if settings.data.name != "folder" or not settings.data.root:

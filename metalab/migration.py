@@ -35,7 +35,7 @@ def _config(old: dict[str, Any]) -> dict[str, Any]:
     """With the settings that have been added since, at the values that version 1 implied."""
     size = old["data"]["image_size"]
     added = {
-        "metalab": {"image_size": size, "labnet": 1, "resolution": size, "views": 2, "node_hidden": 16},
+        "metalab": {"image_size": size, "labnet": 1, "resolution": size, "views": 2, "dropout": 0.0, "node_hidden": 16},
         "metalab_paper": {"image_size": size} | {key: old["episode"][key] for key in ("way", "shot", "query")},
     }
     return old | {"model": old["model"] | added.get(old["model"]["name"], {})}

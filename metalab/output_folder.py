@@ -16,7 +16,7 @@ _RESULTS = {
     "train": ("results.json", "episodes.csv"),
     "evaluate": ("results.json", "episodes.csv", "scores_by_class.csv"),
     "audit": ("audit.json",),
-    "gather": ("summary.md", "summary.csv", "summary.png"),
+    "gather": ("summary.md", "summary.csv", "summary.tex", "summary.png"),
     "inspect": ("classes.csv", "problems.csv", "contact_sheet_*.jpg"),
     "study": ("report.html", "study.*", "classes.csv", "confusion.*", "misidentified.csv"),
     "fit": ("classes.csv", "fit.json", "suspects.csv"),

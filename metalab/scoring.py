@@ -6,11 +6,12 @@ from typing import Any
 
 from torch import Tensor
 
+from datamodules.embedding_cache import cached_embeddings
 from datamodules.episodes import Sampler, feasible_shape
 from datamodules.pictures import Classes, counts_of, groups_of
 from datamodules.seen import Seen
 from datamodules.source import DataSource
-from datamodules.store import Store
+from datamodules.store import Store, store_key
 from datamodules.system.errors import UserError, note
 from datamodules.system.hardware import Hardware
 from fsl_baselines.evaluation.evaluator import embed_store
@@ -45,22 +46,19 @@ class Scoring:
     @property
     def facts(self) -> dict[str, Any]:
         """What a result must say of its classes and images."""
-        facts = {"dataset": self.source.name, "trained_classes_left_out": self.left_out, "few_shot": self.few_shot}
+        facts = {**self.source.facts, "trained_classes_left_out": self.left_out, "few_shot": self.few_shot}
         return facts | self.source.cropping(self.classes)
 
 
-def embed_for_scoring(
-    job: Job[ScoringSettings], checkpoint: Checkpoint, hardware: Hardware
-) -> tuple[Network, Scoring, Store, Tensor]:
-    """The checkpoint's network, what it is scored on, those images, and their embeddings."""
-    inherit_from_run(job, checkpoint)
-    network = checkpoint.network().to(hardware.device)
-    scoring = Scoring.of(job.settings, checkpoint.seen, checkpoint.seen, exact_shape=network.shape is not None)
-    shape = scoring.sampler.shape
-    network.check(shape.way, shape.way * shape.shot, shape.way * shape.query)
-    store = Store(scoring.classes, scoring.source.image_size, scoring.source.fit).to(hardware.device)
+def embed_classes(network: Network, classes: Classes, source: DataSource, hardware: Hardware) -> Tensor:
+    """Their images are packed only if their embeddings are not in the cache."""
+    size, device = source.image_size, hardware.device
+
+    def compute() -> Tensor:
+        return embed_store(network.embed, Store(classes, size, source.fit).to(device))
+
     with hardware.autocast():
-        return network, scoring, store, embed_store(network.embed, store)
+        return cached_embeddings(network.embed, store_key(classes, size, source.fit), size, device, compute)
 
 
 def inherit_from_run(job: Job[ScoringSettings], checkpoint: Checkpoint) -> None:

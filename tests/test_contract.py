@@ -6,12 +6,17 @@ import torch.nn.functional as F
 
 from datamodules.episodes import Sampler, Shape
 from datamodules.system.errors import UserError
+from fsl_baselines.classifiers.alpha_tim import AlphaTim
+from fsl_baselines.classifiers.bavardage import Bavardage
 from fsl_baselines.classifiers.knn import NearestNeighbour
+from fsl_baselines.classifiers.laplacian_shot import LaplacianShot
 from fsl_baselines.classifiers.logistic import Logistic
 from fsl_baselines.classifiers.matching import Matching
 from fsl_baselines.classifiers.prototype import Prototype
+from fsl_baselines.classifiers.pt_map import PtMap
 from fsl_baselines.classifiers.relation import Relation
 from fsl_baselines.classifiers.soft_kmeans import SoftKMeans
+from fsl_baselines.classifiers.tim import Tim
 from fsl_baselines.evaluation.evaluator import accuracies
 from metalab.audit import in_class_order
 from metalab.models.maml import Maml
@@ -58,6 +63,12 @@ CLASSIFIERS = {
     "maml": lambda: maml(False),
     "maml first order": lambda: maml(True),
     "soft k-means": SoftKMeans,
+    "tim": lambda: Tim(steps=20, lr=1e-3),
+    "alpha-tim": lambda: AlphaTim(steps=20, lr=1e-3),
+    "laplacian shot": LaplacianShot,
+    "pt-map": PtMap,
+    "bavardage": Bavardage,
+    "bavardage fitted": lambda: Bavardage().fit(torch.randn(200, WIDTH), torch.arange(20).repeat(10)),
     "metalab": labgnn,
 }
 

@@ -8,6 +8,7 @@ resolution: null  # at which LabNet sees the images; if not given, their size up
 views: null  # of each image, from 1 to 6, whose embeddings are averaged; if not given, 4, or 2 under 64 pixels
 mirror: true  # some of the views are mirrored
 labnet: 2  # or 1: the paper's widths and activation, with no stride
+dropout: 0.3  # on each tier's pooled features
 node_hidden: 0  # the width of the node interacters; with 0 there are none
 colour_space: lab  # or rgb
 groups: 2  # or 1, which lets light and colour mix

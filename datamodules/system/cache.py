@@ -16,7 +16,7 @@ from datamodules.system.errors import UserError
 T = TypeVar("T")
 _KEYS_PER_QUERY = 900  # under every SQLite build's limit on variables
 _USUAL_LIMIT = 50  # GB
-_DISPOSABLE = ("stores/*.u8", "tables/*.sqlite")  # unlike downloads, these can be made again without a network
+_DISPOSABLE = ("stores/*.u8", "tables/*.sqlite", "embeddings/*.pt")  # unlike downloads, these need no network
 
 
 def cache_root() -> Path:

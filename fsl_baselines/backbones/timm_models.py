@@ -1,6 +1,7 @@
 """Pretrained backbones, by timm's names."""
 
 import difflib
+import importlib
 import inspect
 from typing import Any
 
@@ -68,11 +69,9 @@ def pretrained(name: str, image_size: int | None = None, weights: str | None = N
             f"The weights of {name} could not be {cause} ({str(error).strip().partition(chr(10))[0][:200]}). "
             "Check the name and the connection to huggingface.co, or give the weights as backbone.weights=FILE."
         ) from error
-    # The hub's description of the layers is kept, so that they can be built again without a network.
-    reserved = {"num_classes", *inspect.signature(timm.create_model).parameters}
-    options = {key: value for key, value in layers.items() if key not in reserved} | options
     module = TimmModule(model, list(config["mean"]), list(config["std"]))
-    return Backbone(module.eval(), size, {"timm": architecture, "options": options})
+    # With the hub's description of the layers, so that they can be built again without a network.
+    return Backbone(module.eval(), size, {"timm": architecture, "options": layers | options})
 
 
 def _require_model(name: str) -> None:
@@ -87,20 +86,24 @@ def _require_model(name: str) -> None:
         )
 
 
-def restore_timm(stored: dict[str, Any]) -> Backbone:
-    if not (name := stored["description"].get("timm")):
-        raise UserError("Its backbone is a trained run. Open it with the Identifier of the package that trained it.")
+def untrained(description: dict[str, Any]) -> TimmModule:
+    """The layers of a `Backbone` with this description."""
     import timm
 
-    if not timm.is_model(name):  # this also keeps a file from naming something to fetch
+    if not timm.is_model(name := description["timm"]):  # this also keeps a file from naming something to fetch
         raise UserError(f"This version of timm has no model {name}. Upgrade timm.")
+    reserved = {"num_classes", *inspect.signature(timm.create_model).parameters}
+    options = {key: value for key, value in description["options"].items() if key not in reserved}
+    return TimmModule(timm.create_model(name, num_classes=0, **options), [0.0] * 3, [1.0] * 3)
 
-    def build() -> TimmModule:
-        model = timm.create_model(name, num_classes=0, **stored["description"]["options"])
-        return TimmModule(model, [0.0] * 3, [1.0] * 3)
+
+def restore_timm(stored: dict[str, Any]) -> Backbone:
+    if "timm" not in stored["description"]:
+        raise UserError("Its backbone is a trained run. Open it with the Identifier of the package that trained it.")
+    importlib.import_module("timm")  # now, or what it makes on import would land on the meta device
 
     with torch.device("meta"):  # drawing initial weights takes longer than loading the real ones
-        module = build()
+        module = untrained(stored["description"])
     if dict(module.named_buffers()).keys() - stored["weights"].keys():  # only a real build computes these
-        module = build()
+        module = untrained(stored["description"])
     return Backbone.restored(module, stored)

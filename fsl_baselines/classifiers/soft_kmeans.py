@@ -1,28 +1,22 @@
 """Soft k-means (Ren et al., 2018): the plain transductive method that a graph has to beat."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from datamodules.contract import one_hot_labels
+from fsl_baselines.classifiers.transductive import Transductive, cosines
 
 
-class SoftKMeans:
-    """On features centred on the episode and normalised, queries pull each class's mean towards themselves."""
+class SoftKMeans(Transductive):
+    """Queries pull each class's mean towards themselves. A support weighs as much as `support_weight` queries."""
 
-    is_transductive = True
+    def __init__(
+        self, temperature: float = 10.0, steps: int = 8, support_weight: float = 1.0, centre: bool = True
+    ) -> None:
+        super().__init__(centre)
+        self.temperature, self.steps, self.support_weight = temperature, steps, support_weight
 
-    def __init__(self, temperature: float = 10.0, steps: int = 8) -> None:
-        self.temperature, self.steps = temperature, steps
-
-    def __call__(self, support: Tensor, support_labels: Tensor, query: Tensor) -> Tensor:
-        everything = torch.cat([support, query], dim=1)
-        everything = F.normalize(everything - everything.mean(dim=1, keepdim=True), dim=-1)
-        support, query = everything.tensor_split([support.shape[1]], dim=1)
-        means = sums = one_hot_labels(support_labels).mT @ support
+    def logits(self, support: Tensor, one_hot: Tensor, query: Tensor) -> Tensor:
+        means = sums = self.support_weight * one_hot.mT @ support
         for _ in range(self.steps):
-            means = sums + self._scores(query, means).softmax(dim=-1).mT @ query
-        return self._scores(query, means)
-
-    def _scores(self, query: Tensor, means: Tensor) -> Tensor:
-        return query @ (self.temperature * F.normalize(means, dim=-1)).mT
+            means = torch.baddbmm(sums, (self.temperature * cosines(means, query)).softmax(dim=1), query)
+        return self.temperature * cosines(means, query).mT

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from datamodules.batches import gather
 from datamodules.contract import Classifier
+from datamodules.embedding_cache import Embed, cached_embeddings
 from datamodules.episodes import Episodes, Sampler, Shape
 from datamodules.store import Store
 from datamodules.system.errors import require_positive
@@ -16,7 +17,6 @@ from datamodules.system.hardware import chunk_size, full_precision, images_per_c
 from datamodules.system.parallel import progress
 from datamodules.system.ranks import rank_and_world
 
-Embed = Callable[[Tensor], Tensor]
 Rearrange = Callable[[Episodes[Tensor]], Episodes[Tensor]]
 
 
@@ -28,6 +28,11 @@ def embed_store(embed: Embed, store: Store) -> Tensor:
     for part in _my_share(len(store), images_per_chunk(store.device, store.size), "Embedding", "image"):
         features[part] = embed(store[np.arange(part.start, part.stop)])
     return _from_all_ranks(features)
+
+
+def embed_once(embed: Embed, store: Store) -> Tensor:
+    """As `embed_store`, through the cache."""
+    return cached_embeddings(embed, store.key, store.size, store.device, lambda: embed_store(embed, store))
 
 
 @torch.no_grad()
@@ -47,7 +52,8 @@ def accuracies(
 
 
 def episodes_per_chunk(device: torch.device, shape: Shape, embedding_size: int) -> int:
-    return chunk_size(device, shape.images * (embedding_size + shape.images))
+    """For a classifier that makes a copy or two of the features, and compares all pairs of images."""
+    return chunk_size(device, 2 * shape.images * (embedding_size + shape.images))
 
 
 def share_right(logits: Tensor, query_labels: Tensor) -> Tensor:

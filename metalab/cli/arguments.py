@@ -1,7 +1,9 @@
 """One command line to its jobs: one, or one for each point of a Hydra sweep."""
 
 import argparse
+import glob
 import itertools
+import os
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +24,13 @@ def jobs(command: str, arguments: list[str]) -> list[Job[Any]]:
     if flags.config_dir and not Path(flags.config_dir).expanduser().is_dir():
         raise UserError(f"--config-dir: {flags.config_dir} is not a folder. Check the path.")
     pairs = dict(map(_split, overrides))
-    axes = {key: texts for key, text in pairs.items() if len(texts := _choices(key, text)) > 1}
+    choices = {key: _choices(key, text) for key, text in pairs.items()}
+    axes = {key: texts for key, texts in choices.items() if len(texts) > 1}
     if axes and not flags.multirun:
         key = next(iter(axes))
         raise UserError(f"{key}={pairs[key]} is a sweep. Add --multirun to run each value.")
+
+    pairs |= {key: texts[0] for key, texts in choices.items() if key == "checkpoint"}  # a pattern may match just one
 
     def job(point: dict[str, str]) -> Job[Any]:
         literal = (*PATHS, *groups(command))
@@ -40,7 +45,9 @@ def jobs(command: str, arguments: list[str]) -> list[Job[Any]]:
         point = dict(zip(axes, choice, strict=True))
         planned.append(each := job(point) if point else first)
         folder = (each if "output_dir" in each.given else first).values()["output_dir"]
-        each.set("output_dir", str(Path(folder, ",".join(map("=".join, point.items())))))
+        each.set(
+            "output_dir", str(Path(folder, ",".join(f"{key}={_label(text, axes[key])}" for key, text in point.items())))
+        )
     return [each.check() for each in planned]
 
 
@@ -52,10 +59,34 @@ def _split(override: str) -> tuple[str, str]:
 
 
 def _choices(key: str, text: str) -> list[str]:
+    if key == "checkpoint":
+        return _existing_paths(text) or [text]
     if key.lstrip("+") in (*PATHS, "backbone") and (key != "backbone" or "/" in text or Path(text).exists()):
         return [text]
     parsed = _parsed(key, text)
     return list(parsed.sweep_string_iterator()) if parsed.is_sweep_override() else [text]
+
+
+def _existing_paths(text: str) -> list[str]:
+    """The text as paths or patterns with commas between them. A sweep's own folders have commas in their names."""
+    pieces = text.split(",")
+    for count in range(len(pieces), 0, -1):
+        path, rest = os.path.expanduser(",".join(pieces[:count]).strip("'\"")), ",".join(pieces[count:])
+        found = [path] if os.path.exists(path) else sorted(filter(_may_be_a_run, glob.glob(path)))
+        if found and (not rest or (others := _existing_paths(rest))):
+            return found + others if rest else found
+    return []
+
+
+def _may_be_a_run(path: str) -> bool:
+    return path.endswith(".ckpt") or any(Path(path).glob("*.ckpt"))
+
+
+def _label(text: str, choices: list[str]) -> str:
+    """A path as part of a folder's name: without what it shares with the others."""
+    if os.sep not in text or len({*choices}) < 2:
+        return text.replace(os.sep, "_")
+    return os.path.relpath(text, os.path.commonpath(map(os.path.abspath, choices))).replace(os.sep, "_")
 
 
 def _value(key: str, text: str, literal: bool) -> object:

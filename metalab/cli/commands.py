@@ -23,7 +23,7 @@ def train(job: Job[schema.TrainSettings]) -> None:
         tell(str(audit_checkpoint(own, start(job))))
 
 
-def evaluate(job: Job[schema.EvaluateSettings]) -> None:
+def evaluate(job: Job[schema.ScoringSettings]) -> None:
     from metalab.evaluation import evaluate
 
     tell(evaluate(job).table())
@@ -43,8 +43,8 @@ def gather(job: Job[schema.GatherSettings]) -> None:
     from fsl_baselines.evaluation.summary import summarise
 
     with claimed(job) as folder:
-        tell(summarise(Path(job.require("runs")), folder))
-    tell(f"Written to {folder}: summary.md, summary.csv and summary.png")
+        tell(summarise(Path(job.require("runs")), folder, job.settings.reference))
+    tell(f"Written to {folder}: summary.md, summary.csv, summary.tex and summary.png")
 
 
 def inspect(job: Job[schema.InspectSettings]) -> bool:

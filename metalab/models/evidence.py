@@ -6,7 +6,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-OVERVIEW, AFFINITY, PROGRESS, OUTCOME = 11, 4, 10, 6  # how many facts each of the functions below gives
+from metalab.models.labnet import LAST, LIGHT
+
+OVERVIEW, AFFINITY, PROGRESS, OUTCOME = 12, 4, 10, 6  # how many facts each of the functions below gives
+_NEARLY_THE_SAME = 0.97  # a cosine
+_ROWS = 500  # of the matrix of all pairs of queries, at a time
 
 
 class Overview(NamedTuple):
@@ -35,6 +39,7 @@ def overview(classes: Tensor, query: Tensor, shots: Tensor) -> Overview:
         math.log(ways / 5),
         2 / ways,
         math.sqrt(ways / (queries + ways)),
+        _repeats(query[:, :, LAST, LIGHT]).log(),
     )
     return Overview(facts, kinship)
 
@@ -77,6 +82,12 @@ def outcome(graph: Tensor, direct: Tensor, fidelity: Tensor) -> Tensor:
         fidelity.mean(dim=1),
     )
     return 2 * facts - 1
+
+
+def _repeats(queries: Tensor) -> Tensor:
+    """[E]: how many of the unit vectors [E, Q, D] are nearly the same as each, itself included."""
+    counts = [(part @ queries.mT > _NEARLY_THE_SAME).sum(dim=(1, 2)) for part in queries.detach().split(_ROWS, dim=1)]
+    return (torch.stack(counts).sum(dim=0) / queries.shape[1]).clamp(min=1)
 
 
 def _log_shares(probs: Tensor) -> Tensor:

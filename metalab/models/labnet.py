@@ -55,15 +55,15 @@ class GlobalMean(nn.Module):
 class Tier(nn.Module):
     """Feature maps to [N, 2, embedding]: the light and the colour half, each through a layer of its own."""
 
-    def __init__(self, pool: nn.Module, features: int, embedding: int) -> None:
+    def __init__(self, pool: nn.Module, features: int, embedding: int, dropout: float = 0.0) -> None:
         super().__init__()
-        self.pool = pool
+        self.pool, self.dropout = pool, nn.Dropout(dropout)
         self.halves = nn.ModuleList(
             nn.Sequential(nn.Linear(features // 2, embedding, bias=False), nn.BatchNorm1d(embedding)) for _ in range(2)
         )
 
     def forward(self, maps: Tensor) -> Tensor:
-        pooled = self.pool(maps).flatten(1).float()
+        pooled = self.dropout(self.pool(maps).flatten(1).float())
         with full_precision(pooled):
             return torch.stack(
                 [layer(half) for layer, half in zip(self.halves, pooled.chunk(2, dim=1), strict=True)], dim=1
@@ -73,7 +73,7 @@ class Tier(nn.Module):
 class LabNet(nn.Module):
     """RGB [N, 3, H, W] to embeddings [N, tier, half, embedding]."""
 
-    def __init__(self, blocks: list[LabBlock], tiers: list[Tier], colour_space: str = "lab") -> None:
+    def __init__(self, blocks: Sequence[nn.Module], tiers: list[Tier], colour_space: str = "lab") -> None:
         super().__init__()
         if colour_space not in COLOUR_SPACES:
             raise UserError(f"model.colour_space must be {' or '.join(COLOUR_SPACES)}, not {colour_space!r}.")
@@ -84,22 +84,27 @@ class LabNet(nn.Module):
 
     @classmethod
     def pooled(
-        cls, hidden: int, embedding: int, colour_space: str = "lab", groups: int = 2, stride: int = 1, design: int = 2
+        cls,
+        hidden: int,
+        embedding: int,
+        colour_space: str = "lab",
+        groups: int = 2,
+        stride: int = 1,
+        design: int = 2,
+        dropout: float = 0.0,
     ) -> "LabNet":
         """With global pooling, for images of any size. `stride` is the first convolution's."""
-        if groups not in (1, 2):
-            raise UserError(f"model.groups must be 2, or 1 to let light and colour mix; not {groups}.")
         if design not in _DESIGNS:
             raise UserError(f"model.labnet must be 1 or 2, not {design}.")
         multiples, activation = _DESIGNS[design]
-        first, second, third, fourth = _widths(hidden, embedding, multiples)
+        first, second, third, fourth = widths(hidden, embedding, multiples)
         blocks = [
-            LabBlock(_convolution(4, first, groups, 2 * stride + 1, stride), activation()),
-            LabBlock(_convolution(first, second, groups), activation()),
-            LabBlock(_convolution(second, third, groups), activation()),
-            LabBlock(_convolution(third, fourth, groups), activation(), pool=None),
+            LabBlock(grouped_convolution(4, first, groups, 2 * stride + 1, stride), activation()),
+            LabBlock(grouped_convolution(first, second, groups), activation()),
+            LabBlock(grouped_convolution(second, third, groups), activation()),
+            LabBlock(grouped_convolution(third, fourth, groups), activation(), pool=None),
         ]
-        return cls(blocks, [Tier(GlobalMean(), width, embedding) for width in (third, fourth)], colour_space)
+        return cls(blocks, [Tier(GlobalMean(), width, embedding, dropout) for width in (third, fourth)], colour_space)
 
     @classmethod
     def published(cls, hidden: int, embedding: int, image_size: int) -> "LabNet":
@@ -109,12 +114,12 @@ class LabNet(nn.Module):
             raise UserError(
                 f"model=metalab_paper needs images of at least 20 pixels, not data.image_size={image_size}."
             )
-        first, second, wide, _ = _widths(hidden, embedding, _PUBLISHED_WIDTHS)
+        first, second, wide, _ = widths(hidden, embedding, _PUBLISHED_WIDTHS)
         blocks = [
-            LabBlock(_convolution(4, first), _leaky_relu(), "late"),
-            LabBlock(_convolution(first, second, padded=False), _leaky_relu(), "late"),
-            LabBlock(_convolution(second, wide), _leaky_relu(), "late", dropout=0.4),
-            LabBlock(_convolution(wide, wide), _leaky_relu(), "late", dropout=0.5),
+            LabBlock(grouped_convolution(4, first), _leaky_relu(), "late"),
+            LabBlock(grouped_convolution(first, second, padded=False), _leaky_relu(), "late"),
+            LabBlock(grouped_convolution(second, wide), _leaky_relu(), "late", dropout=0.4),
+            LabBlock(grouped_convolution(wide, wide), _leaky_relu(), "late", dropout=0.5),
         ]
         return cls(blocks, [Tier(pool, wide * side**2, embedding) for pool in (nn.MaxPool2d(2), nn.Identity())])
 
@@ -124,13 +129,15 @@ class LabNet(nn.Module):
         return torch.stack([tier(each) for tier, each in zip(self.tiers, maps, strict=True)], dim=1)
 
 
-def _convolution(
+def grouped_convolution(
     inputs: int, outputs: int, groups: int = 2, kernel: int = 3, stride: int = 1, padded: bool = True
 ) -> nn.Conv2d:
+    if groups not in (1, 2):
+        raise UserError(f"model.groups must be 2, or 1 to let light and colour mix; not {groups}.")
     return nn.Conv2d(inputs, outputs, kernel, stride, padded * (kernel // 2), groups=groups, bias=False)
 
 
-def _widths(hidden: int, embedding: int, multiples: Sequence[float]) -> list[int]:
+def widths(hidden: int, embedding: int, multiples: Sequence[float]) -> list[int]:
     require_positive(**{"model.hidden": hidden, "model.embedding": embedding})
     if hidden % 4:
         raise UserError(f"model.hidden must be a multiple of 4, so that every block splits in two; not {hidden}.")

@@ -19,6 +19,7 @@ class Network(nn.Module):
     name: ClassVar[str]  # of its file in configs/model
     is_transductive: ClassVar[bool]  # whether a query's answer may depend on the other queries
     encoder: nn.Module
+    pretrained = False  # its encoder was trained elsewhere, on data that may hold any test class
     shape: Shape | None = None  # the only episodes that it takes, if it is tied to some
 
     def __init__(self, **options: Any) -> None:

@@ -39,14 +39,20 @@ class Job(Generic[S]):
         chosen = {key: str(pairs.pop(key)) for key in groups(command) if key in pairs}
         if "backbone" in chosen and chosen["backbone"] not in options("backbone", *folders):
             pairs = {"backbone.name": chosen.pop("backbone"), **pairs}
+        own_class = "." in chosen.get("model", "") and chosen["model"] not in options("model", *folders)
+        if own_class:
+            name = chosen.pop("model")
+            pairs = {"model._target_": name, "model.name": name, **pairs}
         self.config, self.sweep = _composed(command, chosen, folders)
+        if own_class:
+            self._set("model", {})
         self._defaults = dict(leaves(cast(dict[str, Any], OmegaConf.to_container(self.config))))
         self.given = {*pairs, *(f"{group}.name" for group in chosen)}  # as against defaults
         if "experiment" in chosen:
             plain = dict(leaves(OmegaConf.to_container(_composed(command, {}, folders)[0])))  # type: ignore[arg-type]
             self.given |= {key for key, value in self._defaults.items() if plain.get(key) != value}
         for key, value in pairs.items():
-            if not (key in added and key.startswith(_OPEN)):
+            if not ((key in added and key.startswith(_OPEN)) or (own_class and key.startswith("model."))):
                 self._require_known(key)
             self._set(key, _path(value) if key in PATHS else value)
         if not self.values()["output_dir"]:

@@ -35,6 +35,7 @@ class PretrainSettings:
     rate: Positive
     decay: float
     reuse: str | None
+    cutmix: float = 0.0  # as in the runs that were saved without this setting
 
     def __post_init__(self) -> None:
         if self.batch < 2:
@@ -95,6 +96,7 @@ class OnEpisodes(Seeded):
     data: DataSource
     episode: Shape
     episodes: Count
+    backbone: BackboneSettings
 
 
 @dataclass(kw_only=True)
@@ -114,13 +116,8 @@ class ScoringSettings(OnEpisodes):
     checkpoint: str | None
     split: str
     keep_trained_classes: bool
-    trained_on: str | None = None  # the dataset that an experiment expects of the checkpoint
-
-
-@dataclass(kw_only=True)
-class EvaluateSettings(ScoringSettings):
-    backbone: BackboneSettings
     model: Arguments | None = None
+    trained_on: str | None = None  # the dataset that an experiment expects of the checkpoint
 
 
 @dataclass(kw_only=True)
@@ -155,11 +152,12 @@ class InspectSettings(Settings):
 @dataclass(kw_only=True)
 class GatherSettings(Settings):
     runs: str | None
+    reference: str | None
 
 
 SCHEMAS: dict[str, type[Settings]] = {
     "train": TrainSettings,
-    "evaluate": EvaluateSettings,
+    "evaluate": ScoringSettings,
     "audit": ScoringSettings,
     "gather": GatherSettings,
     "inspect": InspectSettings,

@@ -11,9 +11,9 @@ from metalab.settings.job import NEVER_INHERITED, Job, leaves
 from metalab.settings.schema import TrainSettings
 
 # What decides a run's result, and so cannot change when it is resumed.
-RECIPE = ("data", "model", "episode", "pretrain", "episodic", "augment", "seed", "validation_episodes")
+RECIPE = ("data", "model", "backbone", "episode", "pretrain", "episodic", "augment", "seed", "validation_episodes")
 # But the images may have moved, and memory may have run out.
-_FREE = ("data.root", "data.labels", "pretrain.batch", "episodic.batch", *NEVER_INHERITED)
+_FREE = ("data.root", "backbone.weights", "data.labels", "pretrain.batch", "episodic.batch", *NEVER_INHERITED)
 _ENCODER = ("name", "hidden", "embedding", "colour_space", "groups", "labnet", "resolution")
 
 
@@ -35,7 +35,8 @@ def inherit_recipe(job: Job[TrainSettings], earlier: Checkpoint) -> None:
     for key, value in earlier.config["trainer"].items():  # such as accumulate_grad_batches, but not the hardware
         if key not in job.config.trainer and not isinstance(value, dict | list):  # those could name code to run
             job.set(f"trainer.{key}", value)
-    now, then = (dict(leaves({key: each[key] for key in RECIPE})) for each in (job.values(), earlier.config))
+    started = {"backbone": {"name": "labnet"}} | earlier.config  # which was once the only one
+    now, then = (dict(leaves({key: each[key] for key in RECIPE})) for each in (job.values(), started))
     if changed := [key for key in then if now.get(key) != then[key] and key not in _FREE]:
         differences = first_few((f"{key}={then[key]} (now {now.get(key)})" for key in changed), 3)
         raise UserError(
@@ -57,6 +58,8 @@ def reuse_encoder(path: str, network: Network, data: EpisodicDataModule) -> None
     # An encoder that was trained or selected on other classes may have seen this run's test classes.
     if any(other.content.get("stores", {}).get(split) != data.record["stores"][split] for split in ("train", "val")):
         raise UserError(f"pretrain.reuse: {path} has other training or validation images. Give a run on the same data.")
+    if (backbone := other.description.get("backbone", "labnet")) != network.description.get("backbone"):
+        raise UserError(f"pretrain.reuse: {path} is a run on another backbone, {backbone}. Give a run on the same.")
     differing = [
         f"model.{key}={own}" for key in _ENCODER if (own := other.description.get(key)) != network.description.get(key)
     ]

@@ -6,16 +6,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from datamodules.batches import EpisodeBatch
+from datamodules.batches import EpisodeBatch, Fetch
 from datamodules.contract import one_hot_labels
 from datamodules.embedded import EmbeddedEpisodes
 from datamodules.episodes import STRANGER, Episodes
 from datamodules.episodic import EpisodicDataModule
+from datamodules.store import Store
+from fsl_baselines.evaluation.evaluator import embed_once
 from metalab.audit import in_class_order
 from metalab.models.losses import Terms
 from metalab.models.network import Network
 from metalab.training.module import NetworkModule
 from metalab.training.schedules import halving
+
+_MOST_EMBEDDED_WHOLE = 20_000  # images. A validation meets nearly all of so few, and the next run finds them cached.
 
 
 class EpisodicModule(NetworkModule):
@@ -60,7 +64,14 @@ class EpisodicModule(NetworkModule):
         checkpoint["state_dict"].pop("classifier", None)  # pre-training's
 
     def training_batches(self, data: EpisodicDataModule) -> Callable[[int], EpisodeBatch]:
-        return EmbeddedEpisodes(data, self._frozen_embed) if self.hparams["frozen"] else data.training_episodes
+        if not self.hparams["frozen"]:
+            return data.training_episodes
+        return EmbeddedEpisodes(data, self._frozen_embed, self.network.pretrained)
+
+    def embeddings_of(self, store: Store) -> Tensor | Fetch:
+        if self.hparams["frozen"] and len(store) <= _MOST_EMBEDDED_WHOLE:
+            return embed_once(self.network.embed, store)
+        return super().embeddings_of(store)
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         groups: dict[float, list[tuple[str, Tensor]]] = {}

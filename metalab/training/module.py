@@ -9,7 +9,8 @@ from lightning import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
-from datamodules.batches import EpisodeBatch, gather
+from datamodules.batches import EpisodeBatch, Fetch, gather
+from datamodules.store import Store
 from fsl_baselines.evaluation.embeddings import Embeddings
 from fsl_baselines.evaluation.evaluator import share_right
 from fsl_baselines.evaluation.interval import MeanInterval
@@ -32,7 +33,7 @@ class NetworkModule(LightningModule):
         # A description, since a checkpoint that held the module itself could not be read with `weights_only`.
         self.save_hyperparameters({"network": self.network.description, **hyperparameters})
         self.accuracy = MeanInterval()
-        self._embeddings: Embeddings | None = None
+        self._embeddings: dict[Store, Tensor | Fetch] = {}
 
     @classmethod
     def load_from_checkpoint(cls, checkpoint_path: Any, *args: Any, **kwargs: Any) -> Self:
@@ -81,11 +82,14 @@ class NetworkModule(LightningModule):
     def on_test_epoch_end(self) -> None:
         self._log_score("test")
 
+    def embeddings_of(self, store: Store) -> Tensor | Fetch:
+        return Embeddings(self.network.embed, store)
+
     def _score(self, batch: Any) -> None:
         if isinstance(batch, EpisodeBatch):
-            if self._embeddings is None or self._embeddings.store is not batch.store:
-                self._embeddings = Embeddings(self.network.embed, batch.store)
-            support, support_labels, query, query_labels = gather(self._embeddings, batch.indices)
+            if batch.store not in self._embeddings:
+                self._embeddings = {batch.store: self.embeddings_of(batch.store)}
+            support, support_labels, query, query_labels = gather(self._embeddings[batch.store], batch.indices)
             logits = self.network.classify(support, support_labels, query)
         else:
             *episodes, query_labels = batch
@@ -102,11 +106,11 @@ class NetworkModule(LightningModule):
 
     def on_validation_model_eval(self) -> None:
         super().on_validation_model_eval()
-        self._embeddings = None  # the weights may have changed
+        self._embeddings = {}  # the weights may have changed
 
     def on_test_model_eval(self) -> None:
         super().on_test_model_eval()
-        self._embeddings = None
+        self._embeddings = {}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.network})"

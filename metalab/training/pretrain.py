@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from datamodules.batches import ImageBatches
+from datamodules.contract import one_hot_labels
 from datamodules.episodic import EpisodicDataModule
 from datamodules.system.errors import UserError
 from metalab.models.losses import Terms
@@ -17,6 +18,7 @@ from metalab.training.module import NetworkModule
 from metalab.training.muon import Muon
 
 _JOINT_WEIGHT = 2  # of the loss on both halves, against that on each alone
+_LARGEST_PATCH = 0.5  # of an image's area
 _HALF_SCALE = 1.5  # makes up for the smaller logits of one half
 
 
@@ -30,6 +32,7 @@ class PretrainModule(NetworkModule):
         batch_size: Images a step, from an `EpisodicDataModule`.
         classes: How many training classes there are. None counts those of the `EpisodicDataModule`.
         rotations: Make each quarter turn of a class a class of its own.
+        cutmix: The share of the images that get a patch of another, and as much of its label (Yun et al., 2019).
         label_smoothing: As in `torch.nn.functional.cross_entropy`.
         filter_lr, filter_weight_decay: For Muon, which trains every convolution but the first.
         lr, weight_decay: For SGD, which trains the rest.
@@ -44,11 +47,12 @@ class PretrainModule(NetworkModule):
         batch_size: int = 128,
         classes: int | None = None,
         rotations: bool = False,
-        label_smoothing: float = 0.1,
+        label_smoothing: float = 0.0,
         filter_lr: float = 0.02,
         filter_weight_decay: float = 0.15,
         lr: float = 0.08,
         weight_decay: float = 5e-4,
+        cutmix: float = 0.5,
     ) -> None:
         super().__init__(
             network,
@@ -60,6 +64,7 @@ class PretrainModule(NetworkModule):
             filter_weight_decay=filter_weight_decay,
             lr=lr,
             weight_decay=weight_decay,
+            cutmix=cutmix,
         )
         if not isinstance(self.network, MetaLab):
             raise UserError(f"PretrainModule takes a MetaLab. Train {self.network.name} with EpisodicModule.")
@@ -109,12 +114,15 @@ class PretrainModule(NetworkModule):
         if self.turns > 1:
             images = torch.cat([part.rot90(turn, (2, 3)) for turn, part in enumerate(images.tensor_split(4))])
             labels = torch.cat([4 * part + turn for turn, part in enumerate(labels.tensor_split(4))])
+        targets = one_hot_labels(labels, self.classifier.shape[-1])
+        if self.hparams["cutmix"]:
+            images, targets = _cutmixed(images, targets, self.hparams["cutmix"])
         embeddings = self.network.encode(images)
         light, colour = torch.einsum("nthd,thdc->hnct", embeddings, self.classifier).float()
 
         def loss(logits: Tensor) -> Tensor:
-            targets = labels[:, None].expand(-1, 2)  # for each tier
-            return F.cross_entropy(logits, targets, label_smoothing=self.hparams["label_smoothing"])
+            by_tier = targets[..., None].expand_as(logits)
+            return F.cross_entropy(logits, by_tier, label_smoothing=self.hparams["label_smoothing"])
 
         # Left to the joint loss, each half leans on the other, and neither graph gets good nodes.
         terms = {
@@ -125,6 +133,20 @@ class PretrainModule(NetworkModule):
         return terms, ((light + colour)[..., -1].argmax(dim=1) == labels).float().mean()
 
     def add_classifier(self, classes: int) -> None:
-        self.hparams["classes"], embedding = classes, self.network.description["embedding"]
+        self.hparams["classes"], size = classes, self.network.description["image_size"]
+        with self.network.evaluating(), torch.no_grad():
+            embedding = self.network.encode(
+                torch.zeros(1, 3, size, size, device=self.network.graph.self_edge.device)
+            ).shape[-1]
         bound = (2 * embedding) ** -0.5
         self.classifier = nn.Parameter(torch.empty(2, 2, embedding, classes * self.turns).uniform_(-bound, bound))
+
+
+def _cutmixed(images: Tensor, targets: Tensor, share: float) -> tuple[Tensor, Tensor]:
+    """A share of the square images, each with a square of the image before it."""
+    chance, area, *centre = torch.rand(4, len(images), 1, device=images.device)
+    area = _LARGEST_PATCH * area * (chance < share)
+    side, places = area.sqrt(), torch.linspace(-1, 1, images.shape[-1], device=images.device)
+    rows, columns = ((places - (2 * each - 1) * (1 - side)).abs() < side for each in centre)
+    patch = rows[:, None, :, None] & columns[:, None, None]
+    return torch.where(patch, images.roll(1, 0), images), targets.lerp(targets.roll(1, 0), area)

@@ -14,16 +14,16 @@ from datamodules.system.errors import UserError, tell
 from datamodules.system.hardware import Hardware
 from datamodules.system.outputs import write_json
 from datamodules.system.ranks import is_first_rank
-from fsl_baselines.evaluation.evaluator import accuracies, embed_store
+from fsl_baselines.evaluation.evaluator import accuracies, embed_once
 from fsl_baselines.evaluation.result import RESULTS, Result
 from metalab.checkpoint import LAST, Checkpoint
+from metalab.facts import of_run
 from metalab.launch import provenance, start
-from metalab.models.factory import create_model, model_class
-from metalab.models.metalab import MetaLab
 from metalab.models.network import Network
 from metalab.output_folder import held, require_unused
 from metalab.settings.job import Job, leaves
 from metalab.settings.schema import TrainSettings
+from metalab.training.backbone import centre_on, network_for
 from metalab.training.earlier import RECIPE, inherit_recipe, require_same_images, reuse_encoder, run_in
 from metalab.training.safekeeping import Selection
 from metalab.training.stages import instantiated, train_stages
@@ -38,7 +38,7 @@ def train(job: Job[TrainSettings]) -> Result:
         elif not earlier or "stage" in earlier.content:  # one that stopped before its first step has nothing to lose
             require_unused(job)
         finished = _earlier_result(job, folder) if resuming else None
-        network, data = _prepared(job, resuming, folder)
+        network, data = _prepared(job, resuming, folder, hardware)
         if finished:
             tell(f"{folder} has already finished.")
             return finished
@@ -52,7 +52,8 @@ def train(job: Job[TrainSettings]) -> Result:
         selection.write()
 
         scores = _test(network, data, hardware)
-        facts = {"model": network.name, "dataset": settings.data.name, **provenance(job, hardware), **data.cropping}
+        facts = settings.data.facts | provenance(job, hardware) | data.cropping
+        facts |= of_run(Checkpoint.of(network, data.record), settings.data.name)
         facts |= {"validation": selection.validation._asdict(), "seconds": round(time.perf_counter() - began)}
         result = Result.write(folder, data.sampler("test"), scores, **facts)
         _log_result(logger, job, result)
@@ -72,12 +73,13 @@ def _earlier_result(job: Job[TrainSettings], folder: Path) -> Result | None:
     return result
 
 
-def _prepared(job: Job[TrainSettings], resuming: Checkpoint | None, folder: Path) -> tuple[Network, EpisodicDataModule]:
+def _prepared(
+    job: Job[TrainSettings], resuming: Checkpoint | None, folder: Path, hardware: Hardware
+) -> tuple[Network, EpisodicDataModule]:
     """The network and its data, with the run recorded in its folder."""
     if job.settings.pretrain.reuse:
         job.set("pretrain.steps", 0)
-    settings = job.settings
-    network = _network(settings)
+    network, settings = network_for(job, resuming), job.settings
     data = EpisodicDataModule.from_source(
         settings.data,
         settings.episode,
@@ -97,6 +99,8 @@ def _prepared(job: Job[TrainSettings], resuming: Checkpoint | None, folder: Path
         network.load_state_dict(resuming.weights)
     elif settings.pretrain.reuse:
         reuse_encoder(settings.pretrain.reuse, network, data)
+    else:
+        centre_on(data.stores["train"], network, hardware)
     if dist.is_initialized():
         dist.barrier()  # every rank has looked at the folder before the first one writes to it
     if is_first_rank():
@@ -108,25 +112,10 @@ def _prepared(job: Job[TrainSettings], resuming: Checkpoint | None, folder: Path
     return network, data
 
 
-def _network(settings: TrainSettings) -> Network:
-    name, kind = settings.model["name"], model_class(settings.model)
-    if not issubclass(kind, Network):
-        raise UserError(f"model={name} is fitted to each episode and has nothing to train. Evaluate it instead.")
-    if not issubclass(kind, MetaLab) and (
-        settings.pretrain.steps or settings.episodic.varied or settings.episodic.frozen
-    ):
-        raise UserError(
-            f"model={name} learns from episodes of images alone. Leave pretrain.steps, "
-            "episodic.varied and episodic.frozen as they are."
-        )
-    torch.manual_seed(settings.seed)
-    return create_model(**settings.model)
-
-
 def _test(network: Network, data: EpisodicDataModule, hardware: Hardware) -> torch.Tensor:
     network.requires_grad_(True).eval().to(hardware.device)
     with hardware.autocast():
-        embeddings = embed_store(network.embed, data.stores["test"].to(hardware.device))
+        embeddings = embed_once(network.embed, data.stores["test"].to(hardware.device))
     return accuracies(network.classify, embeddings, data.sampler("test"), data.episodes["test"])
 
 

@@ -88,6 +88,7 @@ def pretrain_module(network: Any, recipe: PretrainSettings) -> PretrainModule:
         filter_weight_decay=recipe.filter_decay,
         lr=recipe.rate,
         weight_decay=recipe.decay,
+        cutmix=recipe.cutmix,
     )
 
 
