@@ -10,6 +10,7 @@ import torch
 from making import make_specimens, refusal, retag, run, save, specimen
 from PIL import Image
 
+from datamodules.pictures import Photo, digests
 from fsl_baselines.identifier import Identifier, ridge
 from fsl_baselines.identifier.references import References
 from fsl_baselines.identifier.unknown import NO_THRESHOLD, threshold_for
@@ -48,6 +49,13 @@ def test_tagged_files_replace_their_earlier_versions(root, model):
     again = model.add(root)
     assert sizes(again) == sizes(model)
     assert not {*again.references.digests} & {*model.references.digests}
+
+
+def test_a_photo_that_trained_the_backbone_is_not_held_out_once_it_is_tagged(root, colours):
+    colours.photos = digests([Photo(str(root / "Monarch/0.jpg"))])
+    model = Identifier.fit(root, colours)
+    retag(root / "Monarch/0.jpg")
+    assert [held_out for _, held_out in model.add(root).cross_validation.values()] == [3, 4]
 
 
 def test_a_smaller_copy_does_not_replace_the_original(model, tmp_path):

@@ -13,7 +13,7 @@ from datamodules.varied import draw_varied
 from fsl_baselines.classifiers.prototype import Prototype
 from fsl_baselines.evaluation.evaluator import accuracies
 from metalab.checkpoint_audit import on_features
-from metalab.models import query_edges
+from metalab.models import evidence, query_edges
 
 CLASSES, EACH = 20, 60
 
@@ -67,6 +67,14 @@ def test_very_many_queries_get_the_same_answers_without_a_matrix_of_all_pairs(mo
     monkeypatch.setattr(query_edges, "MAX_DENSE", 10)
     monkeypatch.setattr(query_edges, "_ROWS", 20)
     torch.testing.assert_close(model.classify(*episodes), dense, atol=1e-4, rtol=1e-4)
+
+
+def test_the_graph_is_told_how_often_its_queries_repeat(monkeypatch):
+    monkeypatch.setattr(evidence, "_ROWS", 7)
+    queries = unit(clusters(0))[None, ::50]
+    for times in (1, 4):
+        facts = evidence.overview(queries[:, :2], queries.repeat(1, times, 1, 1, 1), torch.ones(1, 2, 1)).facts
+        assert facts[0, -1].exp() == pytest.approx(times)
 
 
 @pytest.mark.parametrize("sizes", [[100] * 64, [2, 2, 3, 1, 30, 9, 4]])

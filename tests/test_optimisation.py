@@ -12,6 +12,7 @@ from metalab.models.caution import cautious_losses
 from metalab.models.generation import Generation, Verdict
 from metalab.models.losses import edge_losses, node_loss
 from metalab.training.muon import Muon
+from metalab.training.pretrain import _cutmixed
 from metalab.training.schedules import halving, rise_and_fall
 
 
@@ -113,3 +114,13 @@ def test_a_step_traces_as_one_graph(name):
         terms, _ = compute_loss(*batch)
         found.append([terms, torch.autograd.grad(sum(terms.values()), list(module.parameters()), allow_unused=True)])
     torch.testing.assert_close(*found, atol=1e-4, rtol=1e-3)
+
+
+def test_cutmix_gives_each_label_its_share_of_the_pixels():
+    torch.manual_seed(0)
+    shades = (torch.arange(200) % 2).float()
+    images, targets = _cutmixed(
+        shades.view(-1, 1, 1, 1).expand(-1, 3, 64, 64), torch.stack([1 - shades, shades], 1), 0.5
+    )
+    torch.testing.assert_close(images.mean(dim=(1, 2, 3)), targets[:, 1], atol=0.04, rtol=0)
+    assert 70 < (targets[:, 1] != shades).sum() < 130

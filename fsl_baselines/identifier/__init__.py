@@ -1,7 +1,7 @@
 """An identifier for a user's own classes: a frozen backbone, a classifier and the reference photos, in one file."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,7 +19,7 @@ from fsl_baselines.backbones.backbone import Backbone
 from fsl_baselines.backbones.features import extract
 from fsl_baselines.backbones.timm_models import DEFAULT, pretrained, restore_timm
 from fsl_baselines.identifier.answers import Answer, answers, for_readable
-from fsl_baselines.identifier.merging import merged
+from fsl_baselines.identifier.merging import earlier_versions, merged
 from fsl_baselines.identifier.references import References
 from fsl_baselines.identifier.ridge import HeldOut, KernelRidge
 from fsl_baselines.identifier.unknown import threshold_for
@@ -69,7 +69,11 @@ class Identifier:
         )
         references, changes = merged(self.references, new, disputed)
         tell(str(changes))
-        return self.of(references, self.backbone)
+        backbone = self.backbone
+        if (trained := backbone.has_seen(self.references.digests)).any():  # so it has seen their new versions too
+            versions = earlier_versions(self.references[trained.nonzero()[0]], new)
+            backbone = replace(backbone, photos=sorted({*backbone.photos, *(new.digests[at] for at in versions)}))
+        return self.of(references, backbone)
 
     @classmethod
     def of(cls, references: References, backbone: Backbone) -> Self:
