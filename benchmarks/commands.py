@@ -31,6 +31,7 @@ _CASES = {
     "evaluate, 10,000 episodes, 5-way 1-shot, 5 queries": f"{_WIDE} episode.query=1",
     "evaluate, 10,000 episodes, 5-way 1-shot, 75 queries": _WIDE,
     "evaluate, 100 episodes, 50-way 20-shot, 1,000 queries": f"{_WIDE} episodes=100 {_LARGE}",
+    "evaluate, 1,000 episodes, embeddings cached": f"{_WIDE} episodes=1000",
     "audit, 1,000 episodes": "audit checkpoint=run",
     "train, 10 + 10 steps, 224 px": f"train {_BRIEF} {_SHARP}",
     "fit, 100 photos, cached": "fit data.root=small",

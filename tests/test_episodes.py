@@ -9,7 +9,8 @@ from datamodules.augment import Augment
 from datamodules.episodes import BALANCES, Sampler, Shape, feasible_shape
 from datamodules.sources.own import split_classes
 from datamodules.system.errors import UserError
-from fsl_baselines.evaluation.interval import MeanInterval, score
+from fsl_baselines.evaluation.interval import score
+from fsl_baselines.evaluation.metric import MeanInterval
 from fsl_baselines.study.protocol import StudyProtocol
 
 COUNTS = dict.fromkeys("abcdefghij", 40)

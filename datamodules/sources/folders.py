@@ -40,10 +40,13 @@ def existing(path: str | Path | None, key: str = "data.root") -> Path:
 
 def entries(folder: str | Path) -> list[os.DirEntry[str]]:
     """What a folder holds, in an order that every system agrees on, but for what systems and commands put there."""
+    return sorted(_visible(folder), key=lambda entry: unicodedata.normalize("NFC", entry.name))
+
+
+def _visible(folder: str | Path) -> Iterator[os.DirEntry[str]]:
     with os.scandir(folder) as scan:
         is_own = own_files(folder)
-        visible = [entry for entry in scan if not _SYSTEM.fullmatch(entry.name) and not is_own(entry.name)]
-    return sorted(visible, key=lambda entry: unicodedata.normalize("NFC", entry.name))
+        yield from (entry for entry in scan if not _SYSTEM.fullmatch(entry.name) and not is_own(entry.name))
 
 
 def subfolders(folder: str | Path) -> list[Path]:
@@ -53,9 +56,11 @@ def subfolders(folder: str | Path) -> list[Path]:
 def _holds_only_output(folder: str) -> bool:
     if Path(folder).resolve() == cache_root().resolve():
         return True
-    rest = entries(folder)
-    outputs = (each.is_dir(follow_symlinks=False) and _holds_only_output(each.path) for each in rest)
-    return all(outputs) and bool(rest or Path(folder, OWN_FILES).exists())
+    found = Path(folder, OWN_FILES).exists()
+    for entry in _visible(folder):
+        if not (found := entry.is_dir(follow_symlinks=False) and _holds_only_output(entry.path)):
+            break
+    return found
 
 
 def photos_by_folder(folders: Iterable[Path]) -> dict[Path, list[Picture]]:

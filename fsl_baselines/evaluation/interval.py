@@ -6,7 +6,6 @@ from typing import NamedTuple
 import torch
 from scipy.special import stdtrit
 from torch import Tensor
-from torchmetrics import Metric
 
 
 class Score(NamedTuple):
@@ -21,31 +20,20 @@ class Score(NamedTuple):
         return f"{self.mean:.2f}" if math.isnan(self.ci95) else f"{self.mean:.2f} ± {self.ci95:.2f}"
 
 
-class MeanInterval(Metric):
-    """Student's t interval over the values given to `update`: one an episode, however they are batched."""
-
-    full_state_update = False
-    moments: Tensor
-
-    def __init__(self, sync_on_compute: bool = True) -> None:
-        super().__init__(sync_on_compute=sync_on_compute)
-        self.add_state("moments", torch.zeros(3, dtype=torch.float64), dist_reduce_fx="sum")
-
-    def update(self, values: Tensor) -> None:
-        values = values.double()
-        new = torch.stack([torch.ones_like(values).sum(), values.sum(), values.square().sum()])
-        self.moments = self.moments + new  # not in place, since the state may have been reset in inference mode
-
-    def compute(self) -> tuple[Tensor, Tensor]:
-        """The mean, and the interval's half-width."""
-        count, total, squares = self.moments
-        mean = total / count
-        variance = (squares - total * mean).clamp(min=0) / (count - 1)
-        return mean, stdtrit(count.item() - 1, 0.975) * (variance / count).sqrt()
-
-
 def score(fractions: Tensor) -> Score:
     """The score of all the per-episode accuracies, or of paired differences between two sets of them."""
-    metric = MeanInterval(sync_on_compute=False)
-    metric.update(100 * fractions.cpu().double())
-    return Score(*(value.item() for value in metric.compute()))
+    return Score(*(value.item() for value in mean_and_interval(moments_of(100 * fractions.cpu().double()))))
+
+
+def moments_of(values: Tensor) -> Tensor:
+    """Their count, their sum and the sum of their squares, all of which add up over batches."""
+    values = values.double()
+    return torch.stack([torch.ones_like(values).sum(), values.sum(), values.square().sum()])
+
+
+def mean_and_interval(moments: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean, and the half-width of Student's t interval."""
+    count, total, squares = moments
+    mean = total / count
+    variance = (squares - total * mean).clamp(min=0) / (count - 1)
+    return mean, stdtrit(count.item() - 1, 0.975) * (variance / count).sqrt()

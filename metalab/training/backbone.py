@@ -68,3 +68,4 @@ def centre_on(store: Store, network: Network, hardware: Hardware) -> None:
             encoder.centre += cached_embeddings(
                 encoder, (store.key, len(numbers)), store.size, device, lambda: encoder(store.to(device)[numbers])
             ).mean(dim=0)
+        network.cpu()

@@ -13,7 +13,7 @@ from datamodules.batches import EpisodeBatch, Fetch, gather
 from datamodules.store import Store
 from fsl_baselines.evaluation.embeddings import Embeddings
 from fsl_baselines.evaluation.evaluator import share_right
-from fsl_baselines.evaluation.interval import MeanInterval
+from fsl_baselines.evaluation.metric import MeanInterval
 from metalab.checkpoint import CHECKPOINT, Checkpoint
 from metalab.models.factory import rebuild
 from metalab.models.losses import Terms
