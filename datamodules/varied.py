@@ -46,7 +46,7 @@ def draw_varied(
     for row in range(count - counts[-1], count):
         share, classes = rng.uniform(*_STRANGE_SHARE), int(rng.choice(_STRANGE_CLASSES))
         add_strangers(rng, sizes, Episodes(*(field[row] for field in episodes)), share, classes)
-    for row in np.flatnonzero(rng.random(count) < _REPEATING_SHARE):
+    for row in np.flatnonzero(rng.random(count) < _REPEATING_SHARE).tolist():
         _repeat_queries(rng, Episodes(*(field[row] for field in episodes)))
     return episodes
 

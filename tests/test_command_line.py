@@ -33,9 +33,15 @@ def test_every_config_composes(group):
             data = job.settings.data
             assert data == DataSource.named(data.name)  # which Python users get
             if command == "train":
-                assert create_model(**job.settings.model).is_transductive == job.settings.model["name"].startswith(
-                    "metalab"
+                inductive = job.settings.model["name"] in (
+                    "knn",
+                    "prototype",
+                    "matching",
+                    "logistic",
+                    "relation",
+                    "maml",
                 )
+                assert create_model(**job.settings.model).is_transductive != inductive
 
 
 def test_the_papers_sweeps_run_over_any_dataset():

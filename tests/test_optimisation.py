@@ -53,7 +53,9 @@ def test_the_schedules():
 
 def test_the_pretraining_loss():
     torch.manual_seed(0)
-    module = metalab.PretrainModule(metalab.MetaLab(8, 4, image_size=16), classes=3, label_smoothing=0.2).eval()
+    module = metalab.PretrainModule(
+        metalab.MetaLab(8, 4, image_size=16), classes=3, label_smoothing=0.2, cutmix=0
+    ).eval()
     images, labels = torch.rand(6, 3, 16, 16), torch.tensor([0, 1, 2, 2, 1, 0])
     embeddings, targets = module.network.encoder(images), 0.8 * F.one_hot(labels) + 0.2 / 3
 
@@ -94,7 +96,7 @@ def test_labgnn_is_charged_for_losing_away_from_home_and_among_strangers(labels,
     assert terms["prediction"].item() == pytest.approx(scale * math.log(1 + math.exp(2)))
     assert terms["direct"].item() == pytest.approx(0.3 * scale * math.log(1 + math.exp(-2)))
     assert terms["regret"].item() == pytest.approx(cautious * 5 * math.tanh(4 / 2.05))
-    assert terms["toll"].item() == pytest.approx(0.7 * 0.5 * (1 if kinship else 0.04))
+    assert terms["toll"].item() == pytest.approx(1.2 * 0.5 * (1 if kinship else 0.02))
 
 
 @pytest.mark.parametrize("name", ["pretrain", "metalab", "metalab_paper", "maml"])

@@ -114,7 +114,7 @@ def test_every_network_trains_and_is_evaluated_from_its_checkpoint(photos, tmp_p
     assert rows(tmp_path / "episodes.csv") == rows(tmp_path / "run/episodes.csv")
     if "model=metalab_paper" in model:
         assert "takes only" in refusal(
-            "evaluate", f"checkpoint={tmp_path / 'run'}", "episode.shot=2", f"output_dir={tmp_path}"
+            "evaluate", f"checkpoint={tmp_path / 'run'}", "episode.shot=2", f"output_dir={tmp_path / 'other'}"
         )
 
 

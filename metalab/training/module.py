@@ -10,6 +10,8 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
 from datamodules.batches import EpisodeBatch, Fetch, gather
+from datamodules.episodes import generator
+from datamodules.episodic import EpisodicDataModule
 from datamodules.store import Store
 from fsl_baselines.evaluation.embeddings import Embeddings
 from fsl_baselines.evaluation.evaluator import share_right
@@ -61,6 +63,14 @@ class NetworkModule(LightningModule):
         optimizer, steps = self.make_optimizer(), self.trainer.estimated_stepping_batches
         scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: self.lr_share(step, steps))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+    def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        """Dropout and CutMix follow from the batch's number, as its images do, so that a resumed fit is exact."""
+        if isinstance(data := self.trainer.datamodule, EpisodicDataModule):  # type: ignore[attr-defined]
+            on_gpu = self.device.type == "cuda"
+            source = torch.cuda.default_generators[self.device.index] if on_gpu else torch.default_generator
+            rng = generator(data.seed, "dropout", data.loader.step - 1, self.global_rank)
+            source.manual_seed(int(rng.integers(2**62)))
 
     def log_training(self, terms: Terms, accuracies: dict[str, Tensor]) -> Tensor:
         """Returns the loss, which is the sum of the terms."""

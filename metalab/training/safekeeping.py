@@ -7,12 +7,10 @@ import time
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 from torch import Tensor, nn
 
-from datamodules.episodes import generator
 from datamodules.system.errors import Interrupted, UserError
 from fsl_baselines.evaluation.interval import Score
 from metalab.checkpoint import BEST, CHECKPOINT, LAST, Checkpoint
@@ -69,8 +67,8 @@ class Resumable(Callback):
     Anything that makes the host wait for a GPU, or a rank for the others, is done only in the steps that log.
     """
 
-    def __init__(self, folder: Path, seed: int) -> None:
-        self.folder, self.seed = folder, seed
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
         self.signalled, self.saved_at, self.finished = 0, time.monotonic(), False
 
     def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
@@ -81,11 +79,6 @@ class Resumable(Callback):
         # It puts the process's own back when training ends.
         for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
             signal.signal(number, lambda received, _: setattr(self, "signalled", received))
-
-    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
-        device = pl_module.device
-        source = torch.cuda.default_generators[device.index] if device.type == "cuda" else torch.default_generator
-        source.manual_seed(int(generator(self.seed, "dropout", batch_idx, trainer.global_rank).integers(2**62)))
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *step: Any) -> None:
         batches = step[-1] + 1

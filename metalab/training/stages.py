@@ -66,7 +66,7 @@ def train_stages(
             module = make_module().train()
             if settings.trainer.compile and not (name == "episodic" and settings.episodic.varied):
                 module.compute_loss = torch.compile(module.compute_loss, fullgraph=True, dynamic=False)
-            trainer = _trainer(settings, recipe, hardware, logger, [selection, Resumable(folder, settings.seed)])
+            trainer = _trainer(settings, recipe, hardware, logger, [selection, Resumable(folder)])
             data.loader.length = recipe.steps * trainer.accumulate_grad_batches
             if name == "episodic":  # Lightning has no public way to go on along the logs' axis
                 trainer.fit_loop.epoch_loop._batches_that_stepped = settings.pretrain.steps
