@@ -13,20 +13,22 @@ from datamodules.pictures import labels_of
 from datamodules.sources.own import PhotoFolder, read_collection
 from datamodules.system.hardware import tune_process
 from datamodules.system.outputs import table
-from fsl_baselines.backbones.timm_models import DEFAULT, pretrained
+from fsl_baselines.backbones.looks import Looks
+from fsl_baselines.backbones.pretrained import DEFAULT, pretrained
 from fsl_baselines.classifiers.logistic import Logistic
 from fsl_baselines.evaluation.interval import score
 from fsl_baselines.identifier import references_in
 from fsl_baselines.identifier.calibration import calibration_error
 from fsl_baselines.identifier.ridge import KernelRidge
-from fsl_baselines.identifier.unknown import threshold_for
+from fsl_baselines.identifier.unknown import Resemblance
+from fsl_baselines.predictions.answers import UNKNOWN_SHARE, is_unknown
 from fsl_baselines.study.protocol import StudyProtocol
 
 
 def main(root: str, splits: int = 50, seed: int = 0) -> None:
     tune_process()
     classes, backbone = read_collection(PhotoFolder(root)).classes, pretrained(DEFAULT)
-    everything = references_in(classes, root, backbone, None)
+    everything = references_in(classes, root, Looks.most(backbone), None)
     features, labels, groups = everything.features, labels_of(classes), everything.groups
     truth, protocol = torch.from_numpy(labels), StudyProtocol(most_training=len(labels))
     known = truth.bincount() >= protocol.known_from
@@ -41,7 +43,9 @@ def main(root: str, splits: int = 50, seed: int = 0) -> None:
 
     for number in range(splits):
         train, test = protocol.split(labels, np.zeros(len(labels), bool), seed, number, groups.numpy())
-        ridge, held_out = KernelRidge.fit(features[train], truth[train], backbone.width, groups=groups[train])
+        ridge, held_out = KernelRidge.fit(
+            features[train], truth[train], backbone.width, None, groups[train], everything.looks
+        )
         logits = ridge(features[test])
         correct.append(record("identifier", logits, truth[test]))
         stated.append(logits.softmax(dim=1).amax(dim=1))
@@ -56,10 +60,17 @@ def main(root: str, splits: int = 50, seed: int = 0) -> None:
 
         absent = generator(seed, "absent", number).permutation(len(classes))[: max(1, len(classes) // 5)]
         kept, strangers = train[~np.isin(labels[train], absent)], np.isin(labels[test], absent)
-        similarity, threshold = everything[kept].closest(features[test])[0].numpy(), threshold_for(everything[kept])
+        resemblance = Resemblance.fit(everything[kept])
+        cosines = resemblance.cosines(features[test])
+        similarity, flagged = (
+            resemblance.of(cosines).numpy(),
+            is_unknown(resemblance.typicality(cosines).numpy(), UNKNOWN_SHARE),
+        )
         figures["unknown: AUROC on a fifth of the classes, held out"].append(roc_auc_score(strangers, -similarity))
-        figures["unknown: flagged among those"].append((similarity[strangers] < threshold).mean())
-        figures["unknown: flagged among the others"].append((similarity[~strangers] < threshold).mean())
+        figures["unknown: flagged among those"].append(flagged[strangers].mean())
+        figures["unknown: flagged among the others"].append(flagged[~strangers].mean())
+        if (rare := ~strangers & ~known[truth[test]].numpy()).any():
+            figures["unknown: flagged among the others that are rare"].append(flagged[rare].mean())
     print(table(["figure", "%, 95% interval"], ([name, score(torch.tensor(each))] for name, each in figures.items())))
     print(f"Calibration error: {calibration_error(torch.cat(stated), torch.cat(correct)):.3f}")
 

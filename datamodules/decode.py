@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image, ImageCms
 
 from datamodules.image_files import Size, in_8_bits, orientation, read_image
-from datamodules.pictures import Photo, Picture
+from datamodules.pictures import Photo, Picture, digests
+from datamodules.system.cache import Table
 from datamodules.system.errors import UserError
 from datamodules.system.listing import listing
 from datamodules.system.parallel import parallel_map
@@ -54,7 +55,7 @@ def decode_all(pictures: Sequence[Picture], size: int, fit: str, description: st
     if fit not in FITS:
         raise UserError(f"data.fit must be one of {', '.join(FITS)}, not {fit!r}.")
     problems = {}
-    results = attempts(lambda picture: decode(picture, size, fit), pictures, description)
+    results = _attempts(lambda picture: decode(picture, size, fit), pictures, description)
     for result, picture in zip(results, pictures, strict=True):
         if isinstance(result, str):
             problems[picture] = result
@@ -64,7 +65,20 @@ def decode_all(pictures: Sequence[Picture], size: int, fit: str, description: st
         raise UnreadableImages(problems)
 
 
-def attempts(read: Callable[[Picture], T], pictures: Sequence[Picture], description: str) -> Iterator[T | str]:
+def made_once(
+    kind: str, make: Callable[[Picture], bytes], pictures: Sequence[Picture], description: str
+) -> list[bytes]:
+    """What `make` gives for each picture, cached by its content. That of an unreadable one is empty."""
+    table, keys = Table(f"{kind}-{VERSION}"), digests(pictures)
+    known = table.get(keys)
+    missing = {key: picture for key, picture in zip(keys, pictures, strict=True) if key not in known}
+    found = _attempts(make, list(missing.values()), description)
+    table.put(fresh := {key: each for each, key in zip(found, missing, strict=True) if isinstance(each, bytes)})
+    known |= fresh
+    return [known.get(key, b"") for key in keys]
+
+
+def _attempts(read: Callable[[Picture], T], pictures: Sequence[Picture], description: str) -> Iterator[T | str]:
     """For each picture what `read` gives, or why it cannot be read."""
 
     def attempt(picture: Picture) -> T | str:

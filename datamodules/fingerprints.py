@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from datamodules.decode import VERSION, attempts, square
+from datamodules.decode import made_once, square
 from datamodules.image_files import read_image
-from datamodules.pictures import Picture, digests
-from datamodules.system.cache import Table
+from datamodules.pictures import Picture
 
 SIDE = 32
 FINGERPRINT = np.dtype(
@@ -25,13 +24,8 @@ _LEAST_EXTENT = 1 / 8
 
 def fingerprints(photos: Sequence[Picture]) -> np.ndarray:
     """[N] of `FINGERPRINT`, cached by content. That of an unreadable photo is all zero."""
-    table, keys = Table(f"fingerprints-{VERSION}"), digests(photos)
-    known = table.get(keys)
-    missing = {key: photo for key, photo in zip(keys, photos, strict=True) if key not in known}
-    found = attempts(_fingerprint, list(missing.values()), "Looking for copies")
-    table.put(fresh := {key: each for each, key in zip(found, missing, strict=True) if isinstance(each, bytes)})
-    known |= fresh
-    return np.frombuffer(b"".join(known.get(key, bytes(FINGERPRINT.itemsize)) for key in keys), FINGERPRINT)
+    found = made_once("fingerprints", _fingerprint, photos, "Looking for copies")
+    return np.frombuffer(b"".join(each or bytes(FINGERPRINT.itemsize) for each in found), FINGERPRINT)
 
 
 def _fingerprint(photo: Picture) -> bytes:

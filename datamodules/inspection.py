@@ -10,10 +10,11 @@ from datamodules.decode import UnreadableImages, decode, decode_all
 from datamodules.pictures import Classes, Picture, flatten
 from datamodules.sources.own import PhotoFolder, read_collection
 from datamodules.system.atomic import atomic_write
+from datamodules.system.fonts import font_for
 from datamodules.system.outputs import table, write_csv
 from datamodules.system.parallel import parallel_map
 
-_SIDE, _COLUMNS, _ROWS, _MARGIN = 96, 10, 100, 44  # of a sheet: pixels a photo, photos a class, classes, pixels
+_SIDE, _COLUMNS, _ROWS, _TITLE = 96, 10, 100, 28  # of a sheet: pixels a photo, photos a class, classes, pixels
 _SHOWN = 20  # rows in the terminal
 
 
@@ -50,16 +51,14 @@ def inspect(photo_folder: PhotoFolder, folder: Path) -> Inspection:
 
 
 def _sheet(classes: Classes, first_row: int) -> Image.Image:
-    """Rows bear numbers, because no font at hand has the letters of every class's name."""
     pitch = _SIDE + 4
-    sheet = Image.new("RGB", (_MARGIN + _COLUMNS * pitch, len(classes) * pitch), "white")
+    sheet = Image.new("RGB", (_COLUMNS * pitch, len(classes) * (_TITLE + pitch)), "white")
     places = []
-    for row, photos in enumerate(classes.values()):
-        ImageDraw.Draw(sheet).text(
-            (_MARGIN / 2, (row + 0.5) * pitch), str(first_row + row), "black", anchor="mm", font_size=16
-        )
+    for row, (name, photos) in enumerate(classes.items()):
+        title, top = " ".join(f"{first_row + row}. {name} ({len(photos):,})".split()), row * (_TITLE + pitch) + _TITLE
+        ImageDraw.Draw(sheet).text((2, top - 6), title, "black", font_for(title, 16), anchor="ls")
         spread = photos[:: max(1, len(photos) // _COLUMNS)][:_COLUMNS]
-        places += [(photo, (_MARGIN + column * pitch, row * pitch)) for column, photo in enumerate(spread)]
+        places += [(photo, (2 + column * pitch, top)) for column, photo in enumerate(spread)]
     for pixels, corner in parallel_map(lambda place: (decode(place[0], _SIDE, "pad"), place[1]), places, "Drawing"):
         sheet.paste(Image.fromarray(pixels), corner)
     return sheet

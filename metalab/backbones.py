@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from datamodules.pictures import Classes
 from datamodules.system.errors import UserError
 from datamodules.system.hardware import Hardware
-from fsl_baselines.backbones.backbone import BACKBONE, Backbone
-from fsl_baselines.backbones.timm_models import pretrained, restore_timm
+from fsl_baselines.backbones.backbone import BACKBONE, Backbone, pretrained_name
+from fsl_baselines.backbones.pretrained import pretrained, restore_pretrained
 from fsl_baselines.study.protocol import StudyProtocol
 from metalab.checkpoint import CHECKPOINT, Checkpoint
 from metalab.models.factory import rebuild
@@ -70,8 +70,8 @@ def backbone_for(settings: "OnPhotos", classes: Classes, hardware: Hardware, pro
 
 def restore(stored: dict[str, Any]) -> Backbone:
     """The inverse of `Backbone.stored`."""
-    if "timm" in stored["description"]:
-        return restore_timm(stored)
+    if pretrained_name(stored["description"]):
+        return restore_pretrained(stored)
     if "checkpoint_version" not in stored["description"]:
         from metalab.migration import upgraded_backbone
 

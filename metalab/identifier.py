@@ -1,5 +1,6 @@
 """The identifier, with every backbone that the commands take."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,18 +8,22 @@ import fsl_baselines.identifier
 from datamodules.sources.own import PhotoFolder, read_collection
 from datamodules.system.errors import UserError, first_few, tell
 from fsl_baselines.backbones.backbone import Backbone
+from fsl_baselines.backbones.looks import Looks
 from fsl_baselines.identifier import IDENTIFIER, references_in
-from fsl_baselines.identifier.answers import Answer
+from fsl_baselines.identifier.export import write_onnx
 from fsl_baselines.identifier.merging import counted
+from fsl_baselines.identifier.report import write_report
+from fsl_baselines.identifier.review import Review
 from fsl_baselines.identifier.scoring import IdentifierResult
-from fsl_baselines.identifier.tables import write_expectation, write_predictions, write_suspects
+from fsl_baselines.identifier.tables import write_expectation, write_suspects
+from fsl_baselines.predictions.answers import Catalogue, Judging
 from fsl_baselines.study.protocol import StudyProtocol
+from metalab import with_support
 from metalab.backbones import backbone_for, open_backbone, restore
 from metalab.launch import provenance, start
 from metalab.output_folder import claimed, held
 from metalab.settings.job import Job
-from metalab.settings.schema import FitSettings, PredictSettings, ScoringSettings
-from metalab.with_support import identify
+from metalab.settings.schema import ExportSettings, FitSettings, PredictSettings, ScoringSettings
 
 _FOR_AN_IDENTIFIER = (
     "data.name",
@@ -54,16 +59,17 @@ def fit(job: Job[FitSettings]) -> str:
             "a new one."
         )
     with (held if settings.resume else claimed)(job) as folder:
-        if settings.resume:
-            earlier = _resumed(job, folder)
-            identifier = earlier.add(root, hardware, labels=settings.data.labels, layout=settings.data.layout)
+        earlier, found = _resumed(job, folder) if settings.resume else None, read_collection(settings.data)
+        if earlier:
+            identifier = earlier.including(found, root, hardware)
         else:
-            classes = read_collection(settings.data).classes
-            backbone = backbone_for(settings, classes, hardware, StudyProtocol())
-            identifier = Identifier.of(references_in(classes, root, backbone, hardware), backbone)
+            backbone = backbone_for(settings, found.classes, hardware, StudyProtocol())
+            identifier = Identifier.of(references_in(found.classes, root, Looks.most(backbone), hardware), backbone)
             tell(f"Added {counted(identifier.references.classes)}")
         identifier.save(folder)
-        return f"{write_suspects(identifier, folder / 'suspects.csv')}\n\n{write_expectation(identifier, folder)}"
+        review = Review(identifier)
+        write_report(review, found.copies, root, folder / "report.html")
+        return f"{write_suspects(review, folder / 'suspects.csv')}\n\n{write_expectation(review, folder)}"
 
 
 def _resumed(job: Job[FitSettings], folder: Path) -> Identifier:
@@ -78,25 +84,35 @@ def _resumed(job: Job[FitSettings], folder: Path) -> Identifier:
     return earlier
 
 
-def predict(job: Job[PredictSettings]) -> list[Answer]:
-    """By an identifier, or by a run with reference photos. Writes predictions.csv."""
-    model, images, hardware = Path(job.require("checkpoint")), job.require("images"), start(job)
-    support = job.settings.support
-    if not support and (model.suffix == ".ckpt" or (model.is_dir() and any(model.glob("*.ckpt")))):
+def identifying(job: Job[PredictSettings]) -> tuple[Catalogue, Judging]:
+    """By an identifier, or by a run with reference photos."""
+    model, support, hardware = Path(job.require("checkpoint")), job.settings.support, start(job)
+    if support:
+        if IDENTIFIER.is_at(model):
+            raise UserError(
+                f"{model} is an identifier, which has its own reference photos. "
+                "Add to them with `metalab fit resume=true`."
+            )
+        return with_support.identifying(model, support, hardware)
+    if _is_a_run(model):
         raise UserError(
             f"{model} is a MetaLab run, which needs reference photos. Give support=PHOTOS, "
             "with a folder for each class."
         )
-    if support and IDENTIFIER.is_at(model):
-        raise UserError(
-            f"{model} is an identifier, which has its own reference photos. Add to them with `metalab fit resume=true`."
-        )
+    identifier = Identifier.load(model)
+    return identifier.references.catalogue, partial(identifier.verdicts, hardware=hardware)
+
+
+def export(job: Job[ExportSettings]) -> Path:
+    if _is_a_run(model := Path(job.require("checkpoint"))):
+        raise UserError(f"{model} is a MetaLab run. Make an identifier of it first: metalab fit backbone={model}")
     with claimed(job) as folder:
-        found = (
-            identify(model, support, images, hardware) if support else Identifier.load(model).predict(images, hardware)
-        )
-        write_predictions(found, folder / "predictions.csv")
-    return found
+        write_onnx(Identifier.load(model), file := folder / "identifier.onnx")
+    return file
+
+
+def _is_a_run(model: Path) -> bool:
+    return model.suffix == ".ckpt" or (model.is_dir() and any(model.glob("*.ckpt")))
 
 
 def evaluate_identifier(job: Job[ScoringSettings]) -> IdentifierResult:
@@ -112,5 +128,5 @@ def evaluate_identifier(job: Job[ScoringSettings]) -> IdentifierResult:
             Identifier.load(model),
             PhotoFolder(settings.data.root, settings.data.labels, settings.data.layout),
         )
-        new = references_in(read_collection(photos).classes, settings.data.root, identifier.backbone, hardware)
+        new = references_in(read_collection(photos).classes, settings.data.root, identifier.looks, hardware)
         return IdentifierResult.write(folder, identifier, new, checkpoint=model, **provenance(job, hardware))

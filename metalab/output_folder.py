@@ -19,8 +19,9 @@ _RESULTS = {
     "gather": ("summary.md", "summary.csv", "summary.tex", "summary.png"),
     "inspect": ("classes.csv", "problems.csv", "contact_sheet_*.jpg"),
     "study": ("report.html", "study.*", "classes.csv", "confusion.*", "misidentified.csv"),
-    "fit": ("classes.csv", "fit.json", "suspects.csv"),
-    "predict": ("predictions.csv",),
+    "fit": ("classes.csv", "fit.json", "suspects.csv", "report.html"),
+    "predict": ("predictions.csv", "predictions.html"),
+    "export": ("identifier.onnx",),
 }
 _BESIDES = {
     "train": ("*.ckpt", "classes.json", "tensorboard", "csv", "wandb"),

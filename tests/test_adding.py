@@ -2,6 +2,7 @@
 
 import shutil
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,8 @@ from PIL import Image
 from datamodules.pictures import Photo, digests
 from fsl_baselines.identifier import Identifier, ridge
 from fsl_baselines.identifier.references import References
-from fsl_baselines.identifier.unknown import NO_THRESHOLD, threshold_for
+from fsl_baselines.identifier.unknown import Resemblance
+from fsl_baselines.predictions.answers import is_unknown
 
 
 @pytest.fixture
@@ -108,12 +110,11 @@ def test_a_version_1_identifier_takes_photos_and_knows_its_own_again(tmp_path):
     root = make_specimens(tmp_path / "photos", {old.references.names[0].upper(): 2, "new": 2})
     grown = old.add(root)
     assert sizes(grown) == sizes(old) + Counter({old.references.names[0]: 2, "new": 2})
-    stored = grown.references.stored()
-    del stored["fingerprints"], stored["specimens"], stored["genera"]
+    bare = replace(grown.references, fingerprints=np.zeros_like(grown.references.fingerprints))
     for file in list(root.rglob("*.jpg")):
         Image.open(file).save(file.with_name(f"renamed {file.stem}.png"))
         file.unlink()
-    assert sizes(Identifier.of(References.restored(stored), old.backbone).add(root)) == sizes(grown)
+    assert sizes(Identifier.of(bare, old.backbone).add(root)) == sizes(grown)
 
 
 def clusters(sizes, seed):
@@ -121,18 +122,24 @@ def clusters(sizes, seed):
     labels = np.repeat(np.arange(len(sizes)), sizes)
     features = centres[labels] + 0.6 * torch.randn(len(labels), 32, generator=torch.Generator().manual_seed(seed))
     blanks = [""] * len(labels)
-    return References([f"{each:03d}" for each in labels], blanks, blanks, blanks, np.zeros(len(labels)), features)
+    return References(
+        [f"{each:03d}" for each in labels], blanks, blanks, blanks, blanks, np.zeros(len(labels)), features
+    )
+
+
+def flagged(references, photos, share):
+    resemblance = Resemblance.fit(references)
+    return is_unknown(resemblance.typicality(resemblance.cosines(photos.features)), share)
 
 
 @pytest.mark.parametrize("sizes", [[2] + [1] * 10, [5, 5, 5], [40] + [1] * 20])
 def test_with_too_little_evidence_nothing_is_flagged(sizes):
-    assert threshold_for(clusters(sizes, 1)) == NO_THRESHOLD
+    strangers = replace(clusters(sizes, 2), features=torch.randn(100, 32))
+    assert not flagged(clusters(sizes, 1), strangers, 0.5).any()
 
 
+@pytest.mark.parametrize("share", [0.05, 0.2])
 @pytest.mark.parametrize("sizes", [[30] * 10, [3] * 60, [30] * 6 + [1] * 100])
-def test_about_one_good_photo_in_twenty_is_flagged(sizes):
-    flagged = []
-    for seed in range(1, 11):
-        references = clusters(sizes, seed)
-        flagged.append(references.closest(clusters(sizes, 100 + seed).features)[0] < threshold_for(references))
-    assert 0.03 < torch.cat(flagged).float().mean() < 0.07
+def test_the_share_of_good_photos_that_is_flagged_is_the_one_asked_for(sizes, share):
+    found = torch.cat([flagged(clusters(sizes, seed), clusters(sizes, 100 + seed), share) for seed in range(1, 11)])
+    assert found.float().mean() == pytest.approx(share, rel=0.4)

@@ -73,7 +73,8 @@ def test_copies_change_neither_the_promise_nor_the_threshold(tmp_path, colours):
     for file in list(root.rglob("*.jpg")):
         EDITS["resized"](Image.open(file)).save(file.with_stem(f"{file.stem} small"))
     doubled = Identifier.fit(root, colours)
-    assert (doubled.cross_validation, doubled.threshold) == (clean.cross_validation, clean.threshold)
+    assert doubled.cross_validation == clean.cross_validation
+    assert doubled.resemblance.held_out.tolist() == clean.resemblance.held_out.tolist() != []
 
 
 def views(root, sizes, count=3, skip=0):

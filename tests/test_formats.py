@@ -90,9 +90,11 @@ def test_nor_can_a_run_that_is_resumed(trained, tmp_path):
 
 
 def test_a_version_1_identifier():
-    (answer,) = Identifier.load(STORED / "identifier_v1").predict(STORED / "shell.png", Hardware.choose("cpu", "32"))
-    assert [answer.label, answer.similar_photo, answer.unknown] == EXPECTED["answer"][:3]
-    assert answer.probability == pytest.approx(EXPECTED["answer"][3], abs=1e-3)
+    identifier, (label, similar, unknown, probability) = Identifier.load(STORED / "identifier_v1"), EXPECTED["answer"]
+    (answer,) = identifier.predict(STORED / "shell.png", Hardware.choose("cpu", "32"))
+    assert (answer.label, answer.unknown) == (label, unknown)
+    assert answer.probability == pytest.approx(probability, abs=1e-3)
+    assert similar in [identifier.references.photos[closest] for closest, *_ in answer.grounds.similar]
 
 
 def test_a_version_2_identifier():

@@ -6,7 +6,7 @@ from making import make_classes, refusal, results, rows, run
 from PIL import Image
 
 from fsl_baselines.backbones.backbone import Backbone
-from fsl_baselines.backbones.timm_models import pretrained, restore_timm
+from fsl_baselines.backbones.pretrained import pretrained, restore_pretrained
 from fsl_baselines.identifier import Identifier
 
 
@@ -110,4 +110,4 @@ def test_the_last_layers_features_are_timms_own_and_survive_storing(name, tmp_pa
     mean, std = (torch.tensor(original.pretrained_cfg[key]).view(3, 1, 1) for key in ("mean", "std"))
     features = backbone.module(images)
     torch.testing.assert_close(features[:, : backbone.width], original((images - mean) / std), atol=1e-4, rtol=1e-4)
-    torch.testing.assert_close(restore_timm(backbone.stored()).module(images), features)
+    torch.testing.assert_close(restore_pretrained(backbone.stored()).module(images), features)

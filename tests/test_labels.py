@@ -10,6 +10,7 @@ import metalab
 from datamodules.sources.own import read_folder
 from datamodules.system.errors import UserError
 from fsl_baselines.identifier import Identifier
+from fsl_baselines.identifier.review import Review
 from fsl_baselines.identifier.tables import write_suspects
 
 CLEAN = {"Café, noir": ["a.png", "trip/b.png"], "芋螺": ["7.png"]}
@@ -173,6 +174,6 @@ def test_planted_labels_head_the_suspects(tmp_path, colours):
     root = make_specimens(tmp_path / "photos", dict.fromkeys("abc", 15))
     (root / "a/0.jpg").rename(root / "b/planted.jpg")
     (root / "b/0.jpg").rename(root / "c/planted.jpg")
-    write_suspects(Identifier.fit(root, colours), tmp_path / "suspects.csv")
+    write_suspects(Review(Identifier.fit(root, colours)), tmp_path / "suspects.csv")
     first = {(row["image"], row["looks_like"]) for row in rows(tmp_path / "suspects.csv")[:2]}
     assert first == {("b/planted.jpg", "a"), ("c/planted.jpg", "b")}

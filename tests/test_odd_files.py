@@ -19,7 +19,7 @@ from datamodules import image_files
 from datamodules.decode import UnreadableImages, decode_all
 from datamodules.pictures import Photo
 from datamodules.sources.own import read_folder
-from fsl_baselines.backbones.timm_models import pretrained, restore_timm
+from fsl_baselines.backbones.pretrained import pretrained, restore_pretrained
 
 PICTURE = specimen(0, 0, 48)
 COLOUR, GREY = np.asarray(PICTURE), np.asarray(PICTURE.convert("L"))
@@ -192,5 +192,5 @@ def test_a_backbone_from_the_hub_is_rebuilt_without_it(tmp_path, monkeypatch):
     monkeypatch.undo()
     images = torch.rand(2, 3, backbone.image_size, backbone.image_size)
     original.reset_classifier(0)
-    features = restore_timm(backbone.stored()).module(images)[:, : backbone.width]
+    features = restore_pretrained(backbone.stored()).module(images)[:, : backbone.width]
     torch.testing.assert_close(features, original((images - mean[0]) / original.pretrained_cfg["std"][0]))

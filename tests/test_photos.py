@@ -105,7 +105,18 @@ def test_bad_files_are_all_named_before_training(tmp_path):
     run("inspect", f"data.root={root}", f"output_dir={tmp_path / 'out'}", code=1)
     assert [row["unreadable"] for row in rows(tmp_path / "out/classes.csv")] == list("101011")
     assert len(rows(tmp_path / "out/problems.csv")) == 4
-    assert np.asarray(Image.open(tmp_path / "out/contact_sheet_1.jpg"))[:96, 44:140].std() > 10
+    assert np.asarray(Image.open(tmp_path / "out/contact_sheet_1.jpg"))[28:124, :96].std() > 10
+
+
+def test_the_contact_sheet_names_its_classes(tmp_path):
+    def title(name):
+        save_noise(tmp_path / name / "photos" / name / "1.png", 1)
+        run("inspect", f"data.root={tmp_path / name / 'photos'}", f"output_dir={tmp_path / name}")
+        return np.asarray(Image.open(tmp_path / name / "contact_sheet_1.jpg").convert("L"))[:24] < 128
+
+    short, other, long = map(title, ("Морум", "Конус", "Morum grande, the great false harp"))
+    assert (short != other).any()  # and not a box for each letter
+    assert long.sum() > 2 * short.sum()
 
 
 def test_copies_and_empty_classes_are_named(tmp_path):

@@ -39,7 +39,7 @@ def test_the_page_is_self_contained_and_names_stay_text(studied):
     assert "&lt;b&gt;é&amp;" in page
     assert "<b>é" not in page
     assert re.findall(r'(?:src|href)="(?!data:)', page) == []
-    assert page.count("data:image/jpeg") == len(rows(studied / "misidentified.csv")) > 0
+    assert page.count("data:image/webp") == len(rows(studied / "misidentified.csv")) > 0
     assert [row["class"] for row in rows(studied / "classes.csv")] == [
         "<b>é&",
         "'=1+1",

@@ -1,7 +1,7 @@
 """Each photo of a user's classes once, however many copies there are of it."""
 
 from collections import defaultdict
-from typing import cast
+from typing import NamedTuple, cast
 
 from datamodules.copies import copy_pairs, equal_pairs, joined
 from datamodules.fingerprints import fingerprints
@@ -10,8 +10,15 @@ from datamodules.system.errors import note
 from datamodules.system.listing import listing
 
 
-def each_photo_once(classes: Classes) -> tuple[Classes, list[Picture]]:
-    """The classes with the largest of each set of copies, and the photos that are in more than one class.
+class Copies(NamedTuple):
+    """Sets of files that are one photo, the largest first."""
+
+    repeated: list[list[Picture]]  # within a class, which keeps the first
+    disputed: list[list[Picture]]  # left out, because they are in more than one class
+
+
+def each_photo_once(classes: Classes) -> tuple[Classes, Copies]:
+    """The classes with the largest of each set of copies, and those sets.
 
     A copy in its own class would be tested against itself. One in two classes has no label to trust, and is left out.
     """
@@ -48,4 +55,4 @@ def each_photo_once(classes: Classes) -> tuple[Classes, list[Picture]]:
     once: Classes = {name: [] for name in names}
     for at in sorted(kept):
         once[names[labels[at]]].append(photos[at]._replace(specimen=specimen_of.get(groups[at], "")))
-    return once, [photos[at] for members in disputed for at in members]
+    return once, Copies(*([[photos[at] for at in members] for members in found] for found in (repeated, disputed)))

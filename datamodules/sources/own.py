@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from datamodules.episodes import Shape, generator, most_shots
-from datamodules.pictures import Classes, Picture, Splits, class_key, flatten, groups_of
+from datamodules.pictures import Classes, Splits, class_key, flatten, groups_of
 from datamodules.sources.folders import (
     SHEETS,
     SPLIT_NAMES,
@@ -19,7 +19,7 @@ from datamodules.sources.folders import (
     subfolders,
 )
 from datamodules.sources.nesting import LAYOUTS, by_layout, one_genus_each
-from datamodules.sources.once import each_photo_once
+from datamodules.sources.once import Copies, each_photo_once
 from datamodules.sources.sheet import read_sheet
 from datamodules.system.errors import UserError, first_few, note
 
@@ -40,7 +40,7 @@ class PhotoFolder:
 
 class Collection(NamedTuple):
     splits: Splits  # with no photo twice, no empty class and no class in two splits
-    disputed: list[Picture]  # left out, because they are in more than one class
+    copies: Copies
 
     @property
     def classes(self) -> Classes:
@@ -58,7 +58,7 @@ def read_collection(photos: PhotoFolder) -> Collection:
     if sum(map(len, found.values())) > len(classes):
         note("Some classes are in more than one of train, val and test, so those folders are read as one.")
         found = {"all": classes}
-    classes, disputed = each_photo_once(classes)
+    classes, copies = each_photo_once(classes)
     if empty := [name for name, pictures in classes.items() if not pictures]:
         note(f"Classes with 0 photos are left out: {first_few(empty, 50)}")
     if len(empty) == len(classes):
@@ -69,7 +69,7 @@ def read_collection(photos: PhotoFolder) -> Collection:
             "A photo is never tested against another of its own specimen."
         )
     splits = {split: {name: classes[name] for name in names if classes[name]} for split, names in found.items()}
-    return Collection(splits, disputed)
+    return Collection(splits, copies)
 
 
 def read_folder(root: str | Path | None, labels: str | Path | None = None, layout: str = LAYOUTS[0]) -> Splits:

@@ -1,8 +1,10 @@
 """The one exception for mistakes that a user can fix, and the channel for things they should know."""
 
+import importlib
 import logging
 from collections.abc import Iterable
 from pathlib import Path
+from types import ModuleType
 
 _ROWS, _COLUMNS = 22, 80  # of the smallest usual terminal, less a row for the prompt and one for a prefix
 _LIST = 600  # characters
@@ -56,3 +58,13 @@ def require_positive(**values: float) -> None:
     for name, value in values.items():
         if not value > 0:
             raise UserError(f"{name} must be positive, not {value}.")
+
+
+def require_extra(module: str, extra: str) -> ModuleType:
+    """A library that only this optional extra installs."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"This needs {error.name}, which is not installed. In MetaLab's folder, run: pip install '.[{extra}]'"
+        ) from error

@@ -9,9 +9,23 @@ import numpy as np
 import torch
 from torch import nn
 
+from datamodules.system.errors import UserError
 from datamodules.system.saved import Format
 
 BACKBONE = Format("backbone", version=1, files=("backbone.pt",))
+
+
+def pretrained_name(description: dict[str, Any]) -> str:
+    """Empty for a backbone that was trained from scratch."""
+    return description.get("timm") or description.get("open_clip", "")
+
+
+def unloadable(name: str, weights: str | None, error: Exception) -> UserError:
+    cause = f"read from {weights}" if weights else "downloaded"
+    return UserError(
+        f"The weights of {name} could not be {cause} ({str(error).strip().partition(chr(10))[0][:200]}). "
+        "Check the name and the connection to huggingface.co, or give the weights as backbone.weights=FILE."
+    )
 
 
 @dataclass(repr=False)
@@ -24,7 +38,11 @@ class Backbone:
 
     @property
     def pretrained(self) -> bool:
-        return "timm" in self.description
+        return bool(pretrained_name(self.description))
+
+    @property
+    def name(self) -> str:
+        return pretrained_name(self.description) or "a trained run"
 
     @property
     def width(self) -> int | None:
@@ -40,7 +58,7 @@ class Backbone:
         return content.digest()[:16]
 
     def __repr__(self) -> str:
-        return f"Backbone({self.description.get('timm', 'a trained run')}, at {self.image_size} px)"
+        return f"Backbone({self.name}, at {self.image_size} px)"
 
     def has_seen(self, digests: list[bytes]) -> np.ndarray:
         seen = set(self.photos)

@@ -1,7 +1,6 @@
-"""Pretrained backbones, by timm's names."""
+"""Backbones from timm, by its names."""
 
 import difflib
-import importlib
 import inspect
 from typing import Any
 
@@ -10,9 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from datamodules.system.errors import UserError
-from fsl_baselines.backbones.backbone import Backbone
-
-DEFAULT = "convnext_tiny.fb_in22k"
+from fsl_baselines.backbones.backbone import Backbone, unloadable
 
 
 class TimmModule(nn.Module):
@@ -31,22 +28,30 @@ class TimmModule(nn.Module):
     def width(self) -> int:
         return self.model.head_hidden_size
 
+    @property
+    def has_maps(self) -> bool:
+        return hasattr(self.model, "forward_intermediates")
+
     def forward(self, images: Tensor) -> Tensor:
         """The pooled last layer and, where timm exposes one, the pooled layer three quarters of the way up."""
-        images = ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
-        if not hasattr(self.model, "forward_intermediates"):
-            return self.model(images)
-        final, maps = self.model.forward_intermediates(images)
+        return self.with_saliency(images)[0] if self.has_maps else self.model(self._normalised(images))
+
+    def with_saliency(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The features, and how strongly the last layer responds at each of its places [N, H, W]."""
+        final, maps = self.model.forward_intermediates(self._normalised(images))
         last, middle = maps[-1].float(), maps[max(0, round(0.75 * len(maps)) - 1)].float()
         # The last layer is strongest on the subject. The middle one still has the markings that tell look-alikes apart.
-        attention = F.interpolate(last.square().sum(dim=1, keepdim=True), middle.shape[2:], mode="bilinear").flatten(1)
+        saliency = last.square().sum(dim=1, keepdim=True)
+        attention = F.interpolate(saliency, middle.shape[2:], mode="bilinear").flatten(1)
         places = F.layer_norm(middle.flatten(2).mT, middle.shape[1:2])
         details = (places * F.normalize(attention, p=1, dim=1)[..., None]).sum(dim=1)
-        return torch.cat([self.model.forward_head(final).float(), details], dim=1)
+        return torch.cat([self.model.forward_head(final).float(), details], dim=1), saliency[:, 0]
+
+    def _normalised(self, images: Tensor) -> Tensor:
+        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
 
 
-def pretrained(name: str, image_size: int | None = None, weights: str | None = None) -> Backbone:
-    """By timm's name or as hf-hub:OWNER/MODEL, with weights from the model hub or from the file `weights`."""
+def load(name: str, image_size: int | None, weights: str | None) -> Backbone:
     import timm  # slow to import, and a LabNet backbone needs none of it
 
     on_hub = name.startswith(("hf-hub:", "hf_hub:"))
@@ -64,11 +69,7 @@ def pretrained(name: str, image_size: int | None = None, weights: str | None = N
         options: dict[str, Any] = {"img_size": size} if config["fixed_input_size"] else {}
         model = timm.create_model(name, pretrained=True, num_classes=0, pretrained_cfg_overlay=overlay, **options)
     except Exception as error:  # the hub's client, its HTTP library and the file readers share no base class
-        cause = f"read from {weights}" if weights else "downloaded"
-        raise UserError(
-            f"The weights of {name} could not be {cause} ({str(error).strip().partition(chr(10))[0][:200]}). "
-            "Check the name and the connection to huggingface.co, or give the weights as backbone.weights=FILE."
-        ) from error
+        raise unloadable(name, weights, error) from error
     module = TimmModule(model, list(config["mean"]), list(config["std"]))
     # With the hub's description of the layers, so that they can be built again without a network.
     return Backbone(module.eval(), size, {"timm": architecture, "options": layers | options})
@@ -95,15 +96,3 @@ def untrained(description: dict[str, Any]) -> TimmModule:
     reserved = {"num_classes", *inspect.signature(timm.create_model).parameters}
     options = {key: value for key, value in description["options"].items() if key not in reserved}
     return TimmModule(timm.create_model(name, num_classes=0, **options), [0.0] * 3, [1.0] * 3)
-
-
-def restore_timm(stored: dict[str, Any]) -> Backbone:
-    if "timm" not in stored["description"]:
-        raise UserError("Its backbone is a trained run. Open it with the Identifier of the package that trained it.")
-    importlib.import_module("timm")  # now, or what it makes on import would land on the meta device
-
-    with torch.device("meta"):  # drawing initial weights takes longer than loading the real ones
-        module = untrained(stored["description"])
-    if dict(module.named_buffers()).keys() - stored["weights"].keys():  # only a real build computes these
-        module = untrained(stored["description"])
-    return Backbone.restored(module, stored)

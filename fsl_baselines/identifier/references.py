@@ -1,6 +1,7 @@
-"""The labelled photos behind an answer, and which of them is most like a new photo."""
+"""The labelled photos behind an answer."""
 
-from collections.abc import Iterator, Sequence
+import io
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,24 +17,30 @@ from datamodules.pictures import Classes, Photo, digests, flatten, group_numbers
 from datamodules.sources.folders import name_within
 from datamodules.system.errors import UserError
 from datamodules.system.hardware import chunk_size
+from datamodules.thumbnails import thumbnails
+from fsl_baselines.predictions.answers import Catalogue
 
 _MOST_PROBES = 2000
-_LISTS = ("classes", "photos", "digests", "specimens")
+_LISTS = ("classes", "photos", "digests", "specimens", "thumbnails")
 
 
 @dataclass(frozen=True)
 class References:
-    classes: list[str]  # by photo, as are the next five
+    classes: list[str]  # by photo, as are the next six
     photos: list[str]
     digests: list[bytes]
     specimens: list[str]
+    thumbnails: list[bytes]
     fingerprints: np.ndarray
     features: Tensor
-    width: int | None = None  # how many of the features to compare photos by, if not all
+    width: int | None = None  # how many of a look's features are the last layer's, if not all
+    looks: int = 1  # at each photo, whose features stand side by side
     genera: dict[str, str] = field(default_factory=dict)  # by class, where it is known
 
     @classmethod
-    def of(cls, classes: Classes, root: str | Path, features: Tensor, width: int | None = None) -> "References":
+    def of(
+        cls, classes: Classes, root: str | Path, features: Tensor, width: int | None = None, looks: int = 1
+    ) -> "References":
         names, photos = list(classes), cast(list[Photo], flatten(classes))
         owners = [names[label] for label in labels_of(classes)]
         return cls(
@@ -41,23 +48,27 @@ class References:
             [name_within(root, photo) for photo in photos],
             digests(photos),
             [photo.specimen for photo in photos],
+            thumbnails(photos),
             fingerprints(photos),
             features,
             width,
+            looks,
             {name: photo.genus for name, photo in zip(owners, photos, strict=True) if photo.genus},
         )
 
     def stored(self) -> dict[str, Any]:
-        fields = {key: getattr(self, key) for key in self.__dataclass_fields__}
-        return fields | {"fingerprints": torch.from_numpy(self.fingerprints.view(np.uint8).copy())}
+        """Long runs of bytes go into tensors, which torch reads far faster."""
+        pictures = torch.from_numpy(np.frombuffer(bytearray().join(self.thumbnails), np.uint8))
+        return {key: getattr(self, key) for key in self.__dataclass_fields__} | {
+            "fingerprints": torch.from_numpy(self.fingerprints.view(np.uint8).copy()),
+            "thumbnails": (pictures, [len(each) for each in self.thumbnails]),
+        }
 
     @classmethod
     def restored(cls, stored: dict[str, Any]) -> "References":
-        """Version 1 of the identifier kept no specimens and no fingerprints."""
-        count = len(stored["photos"])
-        prints = stored.get("fingerprints", torch.zeros(count * FINGERPRINT.itemsize, dtype=torch.uint8))
-        added = {"specimens": stored.get("specimens", [""] * count), "fingerprints": prints.numpy().view(FINGERPRINT)}
-        return cls(**stored | added)
+        pictures, lengths = stored["thumbnails"]
+        file, prints = io.BytesIO(pictures.numpy().tobytes()), stored["fingerprints"].numpy().view(FINGERPRINT)
+        return cls(**stored | {"fingerprints": prints, "thumbnails": [file.read(length) for length in lengths]})
 
     def __len__(self) -> int:
         return len(self.photos)
@@ -99,20 +110,20 @@ class References:
         """A number for each photo, which it shares with the others of its specimen."""
         return torch.from_numpy(group_numbers(self.classes, self.specimens)).to(self.features.device)
 
+    @property
+    def catalogue(self) -> Catalogue:
+        return Catalogue(self.names, self.genera, self.photos, self.thumbnails)
+
     def probes(self, most: int = _MOST_PROBES) -> Tensor:
         """Photos that can be held out, because their class has another group; spread evenly if there are too many."""
         able = can_be_held_out(self.labels, self.groups).nonzero()[:, 0]
         return able[:: max(1, -(-len(able) // most))]
 
-    def cosines(self, features: Tensor) -> Iterator[Tensor]:
-        """[part of N, photos], in double precision, so that the rounding of a batch shows in no answer."""
-        own = F.normalize(self.features[:, : self.width].double())
-        for part in features.split(chunk_size(own.device, len(own) // 8 + 1)):
-            yield F.normalize(part[:, : self.width].double()) @ own.T
-
     def closest(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """For each of the features, the cosine and the number of the most similar photo."""
-        cosines, numbers = zip(*(part.max(dim=1) for part in self.cosines(features)), strict=True)
+        """For each of the features, the cosine and the number of the photo whose last layer is the most similar."""
+        own = F.normalize(self.features[:, : self.width])
+        parts = F.normalize(features[:, : self.width]).split(chunk_size(own.device, len(own) // 8 + 1))
+        cosines, numbers = zip(*((part @ own.T).max(dim=1) for part in parts), strict=True)
         return torch.cat(cosines), torch.cat(numbers)
 
 

@@ -6,6 +6,7 @@ class gives up only one of its specimens to it.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import torch
@@ -14,10 +15,11 @@ from torch import Tensor
 
 from fsl_baselines.identifier.calibration import fit_scale
 from fsl_baselines.identifier.references import can_be_held_out
+from fsl_baselines.identifier.space import Space
 
 _MOST_PHOTOS = 30_000  # beyond this the largest classes are thinned
 _LANDMARKS = 2000  # photos that span the kernel; with no more photos than this, it is exact
-_DETAILS = (0.7, 0.0)  # the middle layer's weight against the last's
+_DETAILS, _FLOOR = 0.7, 10.0  # see `Space`
 _PENALTIES = (0.1, 0.03, 0.3)
 _LIFTS = [step / 20 for step in range(12, -1, -1)]  # small classes score low: divide by size to this power
 _SACRIFICE = 0.015  # of overall accuracy, at most, for the sake of the small classes
@@ -34,16 +36,13 @@ class HeldOut(NamedTuple):
 
 @dataclass(frozen=True)
 class KernelRidge:
-    mean: Tensor
-    spread: Tensor
-    width: int  # of the last layer; any further features are the middle layer's
-    details: float
+    space: Space
     landmarks: Tensor  # features
     weights: Tensor  # [landmarks, classes]
 
     def __call__(self, features: Tensor) -> Tensor:
         """[N, D] to logits [N, classes]."""
-        return torch.cat([self._kernel(part) @ self.weights for part in features.split(4096)])
+        return self._kernel(features) @ self.weights
 
     @classmethod
     def fit(
@@ -53,6 +52,7 @@ class KernelRidge:
         width: int | None = None,
         testable: Tensor | None = None,
         groups: Tensor | None = None,
+        looks: int = 1,
     ) -> tuple["KernelRidge", HeldOut]:
         """Features [N, D], and labels [N] from 0 to classes - 1. `testable` limits which photos are held out.
 
@@ -60,13 +60,13 @@ class KernelRidge:
         so give them in an order that means nothing.
         """
         kept = _thinned(labels, _MOST_PHOTOS)
-        features, labels, width = features[kept], labels[kept], width or features.shape[1]
+        features, labels = features[kept], labels[kept]
         sizes, groups = labels.bincount(), kept if groups is None else groups[kept]
         able = can_be_held_out(labels, groups)
         holdable = able if testable is None else able & testable[kept]
         candidates = [
             (ridge, HeldOut(scores[holdable].float(), labels[holdable], kept[holdable]))
-            for unsolved in cls._kernels(features, labels, width)
+            for unsolved in cls._kernels(features, labels, width, looks)
             for ridge, scores in unsolved._solved(features, labels, groups)
         ]
 
@@ -82,21 +82,22 @@ class KernelRidge:
         return calibrated, held_out._replace(logits=held_out.logits * class_factors)
 
     @classmethod
-    def _kernels(cls, features: Tensor, labels: Tensor, width: int) -> Iterator["KernelRidge"]:
-        """Without weights yet: one for each weight of the middle layer, if there is such a layer."""
-        variance = features.var(dim=0)
-        spread = (variance + variance.mean() * 10 / len(features) + 1e-12).sqrt()  # a few photos say little of it
-        spread[:width] = 1  # the last layer's own scales are informative, the middle one's are not
-        landmarks = features[_thinned(labels, _LANDMARKS)]
-        for details in _DETAILS if width < features.shape[1] else (0.0,):
-            yield cls(features.mean(dim=0), spread, width, details, landmarks, torch.empty(0))
+    def _kernels(cls, features: Tensor, labels: Tensor, width: int | None, looks: int) -> Iterator["KernelRidge"]:
+        """Without weights yet: on everything, then without the closer look, then without the middle layer."""
+        landmarks, has_middle = features[_thinned(labels, _LANDMARKS)], width and width * looks < features.shape[1]
+        every_look, first_look = (1 / looks,) * looks, (1.0, *[0.0] * (looks - 1))
+        choices = (every_look, _DETAILS), (first_look, _DETAILS), (every_look, 0.0 if has_middle else _DETAILS)
+        for weights, details in dict.fromkeys(choices):
+            yield cls(
+                Space.fit(features, weights, width, details).whitened(landmarks, _FLOOR), landmarks, torch.empty(0)
+            )
 
     def _kernel(self, features: Tensor) -> Tensor:
-        return (self._unit(features) @ self._unit(self.landmarks).T).sub_(1).exp_()
+        return (self.space(features) @ self._units.T).sub_(1).exp_()
 
-    def _unit(self, features: Tensor) -> Tensor:
-        last, middle = ((features - self.mean) / self.spread).double().tensor_split([self.width], dim=1)
-        return F.normalize(torch.cat([F.normalize(last), self.details**0.5 * F.normalize(middle)], dim=1))
+    @cached_property
+    def _units(self) -> Tensor:
+        return self.space(self.landmarks)
 
     def _solved(self, features: Tensor, labels: Tensor, groups: Tensor) -> Iterator[tuple["KernelRidge", Tensor]]:
         """For each penalty, the fit and every photo's left-out scores. All classes weigh the same."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from datamodules.system.errors import UserError, first_few, note
 from datamodules.system.outputs import write_csv, write_json
+from fsl_baselines.backbones.looks import Sight
 from fsl_baselines.identifier import Identifier
 from fsl_baselines.identifier.merging import earlier_versions, in_spelling_of
 from fsl_baselines.identifier.references import References
@@ -38,8 +39,8 @@ class IdentifierResult:
             note(
                 f"The identifier lacks these classes, so they count only towards `unknown`: {first_few(strangers, 50)}"
             )
-        right = identifier.ridge(new.features).argmax(dim=1).numpy() == labels
-        unknown = own.closest(new.features)[0].numpy() < identifier.threshold
+        verdicts = identifier.judge.in_parts(Sight.of(new.features))
+        right, unknown = verdicts.ranking[:, 0] == labels, verdicts.unknown
 
         card = Scorecard(own, labels[scored], right[scored], new.groups.numpy()[scored])
         overall = card.of_classes(np.arange(len(own.names)), "photos")

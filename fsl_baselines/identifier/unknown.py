@@ -1,39 +1,79 @@
-"""The similarity under which a photo resembles no class."""
+"""How much a photo resembles the reference photos, and how little is unusual."""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
+from datamodules.system.hardware import chunk_size
 from fsl_baselines.identifier.references import References, can_be_held_out
+from fsl_baselines.identifier.space import Space
 
-NO_THRESHOLD = -1.0  # which no similarity is under
-_FLAGGED = 0.05  # the share of the classes' own photos that is called unknown
-_LEAST_SPECIMENS = 19  # held out: with fewer, even the lowest of them would flag more than that share
+NO_COSINE = -2.0
+_NEIGHBOURS = 3  # one may be alike by chance
+_DETAILS, _FLOOR = 0.7, 5.0  # see `Space`
+_LEAST_SPECIMENS = 19  # held out: with fewer, even the lowest of them would flag more than one good photo in twenty
 _ENOUGH_CLASSES = 5  # for those to come from, unless fewer are already half of all
 
 
-def threshold_for(references: References) -> float:
-    """What nearly all photos reach with a photo of another specimen, if there is enough evidence to say."""
-    labels, groups, probes = references.labels, references.groups, references.probes()
-    enough_classes = min(_ENOUGH_CLASSES, len(references.names) / 2)
-    if len(groups[probes].unique()) < _LEAST_SPECIMENS or len(labels[probes].unique()) < enough_classes:
-        return NO_THRESHOLD
-    among_all, beside_one = _closest(references, probes)
-    # A new photo of a class with one specimen has less to resemble. Such classes cannot be probed, so others stand in.
-    single = 1 - can_be_held_out(labels, groups).double().mean()
-    similarities, order = torch.cat([among_all, beside_one]).sort()
-    ranks = torch.stack([1 - single, single]).repeat_interleave(len(probes))[order].cumsum(dim=0)
-    return similarities[ranks <= _FLAGGED * (len(probes) + 1) + 1e-9].max().item()
+@dataclass(frozen=True)
+class Resemblance:
+    space: Space
+    neighbours: int  # a photo's resemblance is its mean cosine to so many of the nearest references
+    features: Tensor  # of the references
+    labels: Tensor
+    held_out: Tensor  # their own resemblances when held out, from the lowest; none if there is too little evidence
+    shares: Tensor  # of good photos, that fall under each of those
 
+    @classmethod
+    def fit(cls, references: References, space: Space | None = None, neighbours: int = _NEIGHBOURS) -> "Resemblance":
+        features, labels, groups, probes = (
+            references.features,
+            references.labels,
+            references.groups,
+            references.probes(),
+        )
+        looks = (1 / references.looks,) * references.looks
+        space = space or Space.fit(features, looks, references.width, _DETAILS).whitened(features, _FLOOR)
+        untested = cls(space, neighbours, features, labels, space.mean[:0], space.mean[:0])
+        enough_classes = min(_ENOUGH_CLASSES, len(references.names) / 2)
+        if len(groups[probes].unique()) < _LEAST_SPECIMENS or len(labels[probes].unique()) < enough_classes:
+            return untested
+        parts = probes.split(chunk_size(labels.device, len(labels) // 4 + 1))
+        held_out, order = torch.cat([untested._held_out(part, groups) for part in parts], dim=1).flatten().sort()
+        # A new photo of a class with one specimen has less to resemble. Such classes cannot be probed: others stand in.
+        single = 1 - can_be_held_out(labels, groups).double().mean()
+        ranks = torch.stack([1 - single, single]).repeat_interleave(len(probes))[order].cumsum(dim=0)
+        return cls(space, neighbours, features, labels, held_out, ranks / (len(probes) + 1))
 
-def _closest(references: References, probes: Tensor) -> tuple[Tensor, Tensor]:
-    """Each probe's highest cosine outside its own group; and the same if its class had only one other group."""
-    labels, groups, among_all, beside_one = references.labels, references.groups, [], []
-    for cosines in references.cosines(references.features[probes]):
-        own, probes = probes[: len(cosines), None], probes[len(cosines) :]
+    def cosines(self, features: Tensor) -> Tensor:
+        """[N, references]."""
+        return self.space(features) @ self._units.T
+
+    def typicality(self, cosines: Tensor) -> Tensor:
+        """[N]: about the share of the classes' own photos that resemble the references less than each of these."""
+        if not len(self.held_out):
+            return torch.ones_like(cosines[:, 0])
+        return torch.where(self.of(cosines)[:, None] < self.held_out, self.shares, 1.0).amin(dim=1)
+
+    def of(self, cosines: Tensor) -> Tensor:
+        """[N]. It counts no more neighbours than the nearest one's class has photos, for the sake of rare classes."""
+        nearest, numbers = cosines.topk(min(self.neighbours, len(self.labels)))
+        photos = ((self.labels == self.labels[numbers[:, :1]]) & (cosines > NO_COSINE)).sum(dim=1, keepdim=True)
+        counted = (torch.arange(nearest.shape[1], device=nearest.device) < photos).to(nearest.dtype)
+        return (nearest * counted).sum(dim=1) / counted.sum(dim=1)
+
+    @cached_property
+    def _units(self) -> Tensor:
+        return torch.cat([self.space(part) for part in self.features.split(4096)])
+
+    def _held_out(self, probes: Tensor, groups: Tensor) -> Tensor:
+        """[2, probes]: each one's resemblance without its own group; and the same if its class had only one other."""
+        labels, own, cosines = self.labels, probes[:, None], self._units[probes] @ self._units.T
         same_class, same_group = labels == labels[own], groups == groups[own]
         # The next photo after the probe, going round, so that each probe meets another.
         steps = (torch.arange(len(labels), device=labels.device) - own) % len(labels)
         other = groups[steps.masked_fill_(~same_class | same_group, len(labels)).argmin(dim=1, keepdim=True)]
-        among_all.append(cosines.masked_fill_(same_group, -1).amax(dim=1))
-        beside_one.append(cosines.masked_fill_(same_class & (groups != other), -1).amax(dim=1))
-    return torch.cat(among_all), torch.cat(beside_one)
+        hidden = same_group, same_class & (groups != other)
+        return torch.stack([self.of(cosines.masked_fill_(each, NO_COSINE)) for each in hidden])

@@ -16,6 +16,7 @@ from datamodules.system.hardware import Hardware, chunk_size, to_device
 from datamodules.system.parallel import progress
 from fsl_baselines.backbones.backbone import Backbone
 from fsl_baselines.backbones.features import extract
+from fsl_baselines.backbones.looks import Looks
 from fsl_baselines.classifiers.baseline import Baseline
 from fsl_baselines.classifiers.knn import NearestNeighbour
 from fsl_baselines.classifiers.logistic import Logistic
@@ -111,7 +112,8 @@ class Study:
                 f"The backbone was trained on every photo of {first_few(untestable)}, so none can be tested. "
                 "Use another backbone."
             )
-        features = extract(backbone, photos, hardware)
+        looks = Looks.most(backbone)
+        features = looks.sight(extract(looks.encoder, photos, hardware)).features
         rare = np.flatnonzero(~known[labels])
         varied = [
             extract(backbone, [photos[each] for each in rare], hardware, "pad", FOR_SPECIMENS, copy)
@@ -119,7 +121,7 @@ class Study:
             if len(rare)
         ]
         # Every row, copies included, with the photo that it comes from: a split then takes photos, never rows.
-        rows = torch.cat([features, *varied])[:, : backbone.width]
+        rows = torch.cat([each[:, : backbone.width] for each in (features, *varied)])
         source = np.concatenate([np.arange(len(photos)), *[rare] * len(varied)])
         row_labels = to_device(labels[source], rows.device)
 
@@ -135,7 +137,9 @@ class Study:
                     answers = predicted[method._replace(setting=NORMALISED)][-1]
                 predicted.setdefault(method, []).append(answers)
             together = to_device(groups[train], rows.device)
-            ridge, _ = KernelRidge.fit(features[train], row_labels[train], backbone.width, groups=together)
+            ridge, _ = KernelRidge.fit(
+                features[train], row_labels[train], backbone.width, groups=together, looks=looks.count
+            )
             predicted.setdefault(IDENTIFIER, []).append(ridge(features[test]).argmax(dim=1))
         stacked = {method: torch.cat(each).numpy(force=True) for method, each in predicted.items()}
         repeats = [method for method, classifier in methods().items() if not classifier]

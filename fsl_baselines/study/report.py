@@ -1,24 +1,19 @@
 """What a study writes: its figures as JSON and CSV, and one self-contained page."""
 
-import base64
-import io
-import math
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import torch
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from PIL import Image
 
-from datamodules.decode import decode_all
 from datamodules.sources.folders import name_within
-from datamodules.system.atomic import write_text
 from datamodules.system.outputs import table, write_csv, write_json
+from datamodules.thumbnails import thumbnails
 from fsl_baselines.evaluation.class_figures import ClassFigures
+from fsl_baselines.pages import write_page
 from fsl_baselines.study.comparison import GROUPS, Study
 
-_MOST_PHOTOS, _THUMBNAIL = 240, 160
+_MOST_PHOTOS = 240
 _MOST_IN_MATRIX = 100  # classes; with more, the page shows the matrix as a picture
 
 
@@ -51,18 +46,15 @@ def write_report(study: Study, root: Path, folder: Path, about: dict[str, Any]) 
     header = ["image", "class", "identified_as", "times", "tests"]
     write_csv(folder / "misidentified.csv", header, ([each[key] for key in header] for each in mistakes))
     shown = mistakes[:_MOST_PHOTOS]
-    for each, pixels in zip(shown, decode_all([each["photo"] for each in shown], _THUMBNAIL, "pad"), strict=True):
-        Image.fromarray(pixels).save(buffer := io.BytesIO(), "JPEG", quality=80)
-        each["jpeg"] = base64.b64encode(buffer.getvalue()).decode()
+    for each, thumbnail in zip(shown, thumbnails([each["photo"] for each in shown]), strict=True):
+        each["thumbnail"] = thumbnail
 
     large = len(study.names) > _MOST_IN_MATRIX
-    picture = base64.b64encode((folder / "confusion.png").read_bytes()).decode() if large else None
-    environment = Environment(
-        loader=PackageLoader("fsl_baselines", "study"), autoescape=True, undefined=StrictUndefined
-    )
-    environment.tests["defined_number"] = math.isfinite
-    page = environment.get_template("report.html.jinja").render(
-        about | kinds,
+    picture = (folder / "confusion.png").read_bytes() if large else None
+    write_page(
+        folder / "report.html",
+        "study",
+        **about | kinds,
         folder=root.resolve().name,
         study=study,
         scores=scores,
@@ -72,7 +64,6 @@ def write_report(study: Study, root: Path, folder: Path, about: dict[str, Any]) 
         shown=shown,
         mistakes=len(mistakes),
     )
-    write_text(folder / "report.html", page)
     lines = (
         [*method, *(["same as above"] * 3 if method in study.repeats else row.values())]
         for method, row in scores.items()

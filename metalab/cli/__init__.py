@@ -11,7 +11,7 @@ from datamodules.system.errors import Interrupted, UserError, on_one_screen
 from metalab.cli import usage
 from metalab.settings.configs import nearest
 
-COMMANDS = ("train", "evaluate", "audit", "gather", "inspect", "study", "fit", "predict")
+COMMANDS = ("train", "evaluate", "audit", "gather", "inspect", "study", "fit", "predict", "export")
 
 
 def main(command: str | None = None) -> None:

@@ -54,9 +54,7 @@ def inspect(job: Job[schema.InspectSettings]) -> bool:
     job.require("data.root")
     with claimed(job) as folder:
         found = inspect(job.settings.data, folder)
-    tell(
-        f"{found.summary}\nWritten to {folder}: problems.csv, classes.csv and the contact sheets, whose rows it numbers"
-    )
+    tell(f"{found.summary}\nWritten to {folder}: problems.csv, classes.csv and the contact sheets")
     return bool(found.problems)
 
 
@@ -72,18 +70,28 @@ def fit(job: Job[schema.FitSettings]) -> None:
     from metalab.identifier import fit
 
     tell(fit(job))
+    tell(f"Open {Path(job.settings.output_dir, 'report.html')} to see what it has learnt.")
     tell(f"Written to {job.settings.output_dir}. Use it with: metalab predict checkpoint=FOLDER images=FILE_OR_DIR")
 
 
 def predict(job: Job[schema.PredictSettings]) -> bool:
     """Fails if a photo cannot be read, after answering for the others."""
-    from fsl_baselines.identifier.tables import first_predictions
-    from metalab.identifier import predict
+    from fsl_baselines.predictions.tables import first_predictions
+    from metalab.prediction import predict
 
-    answers, file = predict(job), Path(job.settings.output_dir, "predictions.csv")
+    answers, folder = predict(job), job.settings.output_dir
     if problems := [f"{each.image}: {each.problem}" for each in answers if each.problem]:
         note(f"{len(problems):,} of the photos cannot be read, and have no answer:{listing(problems)}")
     tell(first_predictions(answers))
-    unknown = sum(each.unknown for each in answers)
-    tell(f"{len(answers) - len(problems):,} identified, {unknown:,} flagged unknown. Written to {file}")
+    tell(
+        f"{len(answers) - len(problems):,} identified, {sum(each.unknown for each in answers):,} flagged unknown. "
+        f"Written to {Path(folder, 'predictions.csv')}. To see them, open {Path(folder, 'predictions.html')}"
+    )
     return bool(problems)
+
+
+def export(job: Job[schema.ExportSettings]) -> None:
+    from metalab.identifier import export
+
+    file = export(job)
+    tell(f"Written to {file}, which gives the identifier's answers. Use it with: metalab predict checkpoint={file}")

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from datamodules.augment import unit_range
 from datamodules.system.hardware import images_per_chunk
-from fsl_baselines.backbones.timm_models import untrained
+from fsl_baselines.backbones.pretrained import untrained
 
 
 class PretrainedEncoder(nn.Module):

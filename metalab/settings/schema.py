@@ -7,6 +7,7 @@ from datamodules.episodes import Shape, generator
 from datamodules.source import DataSource
 from datamodules.sources.own import PhotoFolder
 from datamodules.system.errors import UserError
+from fsl_baselines.predictions.answers import require_share
 from fsl_baselines.study.protocol import StudyProtocol
 from metalab.settings.typed import Count, Positive
 
@@ -142,6 +143,16 @@ class PredictSettings(OnDevice):
     checkpoint: str | None
     images: str | None
     support: str | None
+    unknown_share: float
+    sort: bool
+
+    def __post_init__(self) -> None:
+        require_share(self.unknown_share)
+
+
+@dataclass(kw_only=True)
+class ExportSettings(Settings):
+    checkpoint: str | None
 
 
 @dataclass(kw_only=True)
@@ -164,4 +175,5 @@ SCHEMAS: dict[str, type[Settings]] = {
     "study": StudySettings,
     "fit": FitSettings,
     "predict": PredictSettings,
+    "export": ExportSettings,
 }

@@ -9,7 +9,7 @@ from datamodules.embedding_cache import cached_embeddings
 from datamodules.store import Store
 from datamodules.system.errors import UserError
 from datamodules.system.hardware import Hardware
-from fsl_baselines.backbones.timm_models import pretrained
+from fsl_baselines.backbones.pretrained import pretrained
 from metalab.checkpoint import Checkpoint
 from metalab.models.factory import create_model, model_class
 from metalab.models.metalab import OWN_BACKBONES, MetaLab

@@ -1,0 +1,1 @@
+"""Answers for photos, and the files made of them. Nothing here imports torch."""
