@@ -36,6 +36,8 @@ _CASES = {
     "train, 10 + 10 steps, 224 px": f"train {_BRIEF} {_SHARP}",
     "fit, 100 photos, cached": "fit data.root=small",
     "predict, 1 photo": "predict checkpoint=model 'images=wide/class 0/0.jpg'",
+    "ONNX: export": "export checkpoint=model output_dir=model",
+    "ONNX: predict, 1 photo": "predict checkpoint=model/identifier.onnx 'images=wide/class 0/0.jpg'",
     "inspect, 100,000 photos": "inspect data.root=many",
     "fit, 100,000 photos, a LabNet backbone": "fit data.root=many backbone=run output_dir=large",
 }
