@@ -13,15 +13,13 @@ from datamodules.pictures import labels_of
 from datamodules.sources.own import PhotoFolder, read_collection
 from datamodules.system.hardware import tune_process
 from datamodules.system.outputs import table
-from fsl_baselines.backbones.looks import Looks
+from fsl_baselines.backbones.looks import Looks, Sight
 from fsl_baselines.backbones.pretrained import DEFAULT, pretrained
 from fsl_baselines.classifiers.logistic import Logistic
 from fsl_baselines.evaluation.interval import score
-from fsl_baselines.identifier import references_in
+from fsl_baselines.identifier import Identifier, references_in
 from fsl_baselines.identifier.calibration import calibration_error
 from fsl_baselines.identifier.ridge import KernelRidge
-from fsl_baselines.identifier.unknown import Resemblance
-from fsl_baselines.predictions.answers import UNKNOWN_SHARE, is_unknown
 from fsl_baselines.study.protocol import StudyProtocol
 
 
@@ -60,12 +58,10 @@ def main(root: str, splits: int = 50, seed: int = 0) -> None:
 
         absent = generator(seed, "absent", number).permutation(len(classes))[: max(1, len(classes) // 5)]
         kept, strangers = train[~np.isin(labels[train], absent)], np.isin(labels[test], absent)
-        resemblance = Resemblance.fit(everything[kept])
-        cosines = resemblance.cosines(features[test])
-        similarity, flagged = (
-            resemblance.of(cosines).numpy(),
-            is_unknown(resemblance.typicality(cosines).numpy(), UNKNOWN_SHARE),
-        )
+        identifier = Identifier.of(everything[kept], backbone)
+        resemblance, logits = identifier.resemblance, identifier.ridge(features[test])
+        similarity = resemblance.of(resemblance.cosines(features[test]), logits).numpy()
+        flagged = identifier.judge.in_parts(Sight.of(features[test])).unknown
         figures["unknown: AUROC on a fifth of the classes, held out"].append(roc_auc_score(strangers, -similarity))
         figures["unknown: flagged among those"].append(flagged[strangers].mean())
         figures["unknown: flagged among the others"].append(flagged[~strangers].mean())

@@ -12,9 +12,10 @@ from making import make_specimens, refusal, retag, run, save, specimen
 from PIL import Image
 
 from datamodules.pictures import Photo, digests
+from fsl_baselines.backbones.backbone import Backbone
+from fsl_baselines.backbones.looks import Sight
 from fsl_baselines.identifier import Identifier, ridge
 from fsl_baselines.identifier.references import References
-from fsl_baselines.identifier.unknown import Resemblance
 from fsl_baselines.predictions.answers import is_unknown
 
 
@@ -128,8 +129,8 @@ def clusters(sizes, seed):
 
 
 def flagged(references, photos, share):
-    resemblance = Resemblance.fit(references)
-    return is_unknown(resemblance.typicality(resemblance.cosines(photos.features)), share)
+    judge = Identifier.of(references, Backbone(torch.nn.Identity(), 8, {})).judge
+    return is_unknown(judge(Sight.of(photos.features)).typicality, share)
 
 
 @pytest.mark.parametrize("sizes", [[2] + [1] * 10, [5, 5, 5], [40] + [1] * 20])
@@ -139,7 +140,13 @@ def test_with_too_little_evidence_nothing_is_flagged(sizes):
 
 
 @pytest.mark.parametrize("share", [0.05, 0.2])
-@pytest.mark.parametrize("sizes", [[30] * 10, [3] * 60, [30] * 6 + [1] * 100])
-def test_the_share_of_good_photos_that_is_flagged_is_the_one_asked_for(sizes, share):
+@pytest.mark.parametrize(("sizes", "least"), [([30] * 10, 0.7), ([3] * 60, 0.2), ([30] * 6 + [1] * 100, 0.2)])
+def test_the_share_of_good_photos_that_is_flagged_is_the_one_asked_for_or_less_in_tiny_classes(sizes, least, share):
     found = torch.cat([flagged(clusters(sizes, seed), clusters(sizes, 100 + seed), share) for seed in range(1, 11)])
-    assert found.float().mean() == pytest.approx(share, rel=0.4)
+    assert least * share < found.float().mean() < 1.3 * share
+
+
+def test_a_blend_of_two_classes_is_unknown_although_it_is_near_to_both():
+    references, new = clusters([30] * 10, 1), clusters([30] * 10, 2)
+    blends = replace(new, features=(new.features + new.features.roll(30, 0)) / 2)
+    assert flagged(references, blends, 0.05).float().mean() > 0.8

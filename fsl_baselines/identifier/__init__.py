@@ -90,9 +90,8 @@ class Identifier:
         # A backbone flatters the specimens that it was trained on, so only the others are held out.
         testable = ~torch.isin(groups, groups[backbone.has_seen(references.digests)])
         ridge, held_out = KernelRidge.fit(features, labels, backbone.width, testable, groups, references.looks)
-        return cls(
-            backbone, references, ridge, Resemblance.fit(references), _tally(held_out, references.names), held_out
-        )
+        resemblance = Resemblance.fit(references, (ridge, held_out))
+        return cls(backbone, references, ridge, resemblance, _tally(held_out, references.names), held_out)
 
     @cached_property
     def looks(self) -> Looks:
@@ -120,8 +119,8 @@ class Identifier:
         content = {
             "backbone": self.backbone.stored(),
             "references": self.references.stored(),
-            "ridge": _stored(self.ridge, "landmarks", "weights"),
-            "resemblance": _stored(self.resemblance, "neighbours", "held_out", "shares"),
+            "ridge": _stored(self.ridge, "landmarks", "weights", "factors"),
+            "resemblance": _stored(self.resemblance, "neighbours", "trust", "held_out", "shares"),
             "cross_validation": self.cross_validation,
         }
         IDENTIFIER.write(Path(folder) / IDENTIFIER.files[0], content)

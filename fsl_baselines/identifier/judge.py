@@ -21,11 +21,9 @@ class Judge:
     resemblance: Resemblance
 
     def __call__(self, sight: Sight) -> Verdicts[Tensor]:
-        probs, cosines = self.classify(sight.features).softmax(dim=1), self.resemblance.cosines(sight.features)
-        ranking, typicality = (
-            probs.topk(min(1 + RUNNERS_UP, probs.shape[1])).indices,
-            self.resemblance.typicality(cosines),
-        )
+        logits, cosines = self.classify(sight.features), self.resemblance.cosines(sight.features)
+        probs, typicality = logits.softmax(dim=1), self.resemblance.typicality(cosines, logits)
+        ranking = probs.topk(min(1 + RUNNERS_UP, probs.shape[1])).indices
         of_each = torch.where(self.resemblance.labels == ranking[..., None], cosines[:, None], NO_COSINE)
         similarity, similar = of_each.topk(_SIMILAR)
         similar = torch.where(similarity > NO_COSINE, similar, -1)

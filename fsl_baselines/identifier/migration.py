@@ -26,14 +26,23 @@ def upgraded(content: dict[str, Any]) -> dict[str, Any]:
     space = replace(plain, **own, width=ridge["width"], details=ridge["details"])
 
     # Its threshold stands, and the references say what other shares would be.
-    fitted, threshold = Resemblance.fit(References.restored(references), plain, neighbours=1), content["threshold"]
+    fitted, threshold = (
+        Resemblance.fit(References.restored(references), None, plain, neighbours=1),
+        content["threshold"],
+    )
     agrees = (fitted.held_out < threshold) == (fitted.shares <= _FLAGGED)
     held_out, shares = (
         torch.cat([values[agrees], values.new_tensor([stored])]).sort().values
         for values, stored in ((fitted.held_out, threshold), (fitted.shares, _FLAGGED))
     )
+    resemblance = {"neighbours": 1, "trust": fitted.trust, "held_out": held_out, "shares": shares}
+    classifier = {
+        "landmarks": ridge["landmarks"],
+        "weights": ridge["weights"],
+        "factors": torch.ones(len(fitted.trust)),
+    }
     return content | {
         "references": references,
-        "ridge": {"space": asdict(space), "landmarks": ridge["landmarks"], "weights": ridge["weights"]},
-        "resemblance": {"space": asdict(plain), "neighbours": 1, "held_out": held_out, "shares": shares},
+        "ridge": classifier | {"space": asdict(space)},
+        "resemblance": resemblance | {"space": asdict(plain)},
     }

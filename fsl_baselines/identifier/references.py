@@ -20,7 +20,6 @@ from datamodules.system.hardware import chunk_size
 from datamodules.thumbnails import thumbnails
 from fsl_baselines.predictions.answers import Catalogue
 
-_MOST_PROBES = 2000
 _LISTS = ("classes", "photos", "digests", "specimens", "thumbnails")
 
 
@@ -114,7 +113,7 @@ class References:
     def catalogue(self) -> Catalogue:
         return Catalogue(self.names, self.genera, self.photos, self.thumbnails)
 
-    def probes(self, most: int = _MOST_PROBES) -> Tensor:
+    def probes(self, most: int) -> Tensor:
         """Photos that can be held out, because their class has another group; spread evenly if there are too many."""
         able = can_be_held_out(self.labels, self.groups).nonzero()[:, 0]
         return able[:: max(1, -(-len(able) // most))]

@@ -39,10 +39,11 @@ class KernelRidge:
     space: Space
     landmarks: Tensor  # features
     weights: Tensor  # [landmarks, classes]
+    factors: Tensor  # [classes]: from scores to logits. They lift the small classes, and calibrate.
 
     def __call__(self, features: Tensor) -> Tensor:
         """[N, D] to logits [N, classes]."""
-        return self._kernel(features) @ self.weights
+        return self._kernel(features) @ self.weights * self.factors
 
     @classmethod
     def fit(
@@ -78,7 +79,7 @@ class KernelRidge:
         class_factors *= (
             fit_scale(held_out.logits * class_factors, held_out.labels) if holdable.any() else _UNTUNED_SCALE
         )
-        calibrated = replace(ridge, weights=ridge.weights * class_factors)
+        calibrated = replace(ridge, factors=class_factors)
         return calibrated, held_out._replace(logits=held_out.logits * class_factors)
 
     @classmethod
@@ -89,7 +90,10 @@ class KernelRidge:
         choices = (every_look, _DETAILS), (first_look, _DETAILS), (every_look, 0.0 if has_middle else _DETAILS)
         for weights, details in dict.fromkeys(choices):
             yield cls(
-                Space.fit(features, weights, width, details).whitened(landmarks, _FLOOR), landmarks, torch.empty(0)
+                Space.fit(features, weights, width, details).whitened(landmarks, _FLOOR),
+                landmarks,
+                torch.empty(0),
+                torch.empty(0),
             )
 
     def _kernel(self, features: Tensor) -> Tensor:
