@@ -96,7 +96,7 @@ def test_labgnn_is_charged_for_losing_away_from_home_and_among_strangers(labels,
     assert terms["prediction"].item() == pytest.approx(scale * math.log(1 + math.exp(2)))
     assert terms["direct"].item() == pytest.approx(0.3 * scale * math.log(1 + math.exp(-2)))
     assert terms["regret"].item() == pytest.approx(cautious * 5 * math.tanh(4 / 2.05))
-    assert terms["toll"].item() == pytest.approx(1.2 * 0.5 * (1 if kinship else 0.02))
+    assert terms["toll"].item() == pytest.approx(1.2 * 0.5 * (1 if kinship else 0.003))
 
 
 @pytest.mark.parametrize("name", ["pretrain", "metalab", "metalab_paper", "maml"])

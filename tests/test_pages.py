@@ -72,7 +72,7 @@ def test_doubtful_photos_come_first_and_each_stands_beside_its_candidates_own_re
     assert page.locator("article .tag").first.inner_text() == "unknown"
     assert page.locator("article:has(.unknown) h3", has_text="stranger.png").count() == 1
     candidates = page.locator(".candidate").evaluate_all(
-        "all => all.map(one => [...one.querySelectorAll('span, figcaption')].map(each => each.textContent))"
+        "all => all.map(one => [...one.querySelectorAll('span, figure')].map(each => each.title || each.textContent))"
     )
     assert {name for name, *_ in candidates} == {*NAMES}
     assert all([each.rpartition("/")[0] for each in similar] == [name] * 2 for name, *similar in candidates)

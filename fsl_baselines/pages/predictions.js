@@ -56,7 +56,7 @@ function show(image, picture) {
 // The map has a digit for each place. The browser smooths it as it enlarges it.
 function shade(canvas, map) {
   const side = (canvas.width = canvas.height = Math.sqrt(map.length));
-  const pixels = [...map].flatMap((digit) => [10, 15, 30, 170 * (1 - Math.sqrt(digit / 9))]);
+  const pixels = [...map].flatMap((digit) => [10, 15, 30, 130 * Math.max(0, 1 - Math.sqrt(digit / 5))]);
   canvas.getContext("2d").putImageData(new ImageData(Uint8ClampedArray.from(pixels), side), 0, 0);
 }
 
@@ -67,7 +67,8 @@ function candidate([label, probability, similar]) {
   for (const [name, picture] of similar.map((number) => references[number])) {
     const figure = $(".photos", element).appendChild(made("#reference"));
     show($("img", figure), picture);
-    $("figcaption", figure).textContent = name;
+    $("figcaption", figure).textContent = name.split("/").pop();
+    figure.title = name;
   }
   return element;
 }

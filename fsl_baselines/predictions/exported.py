@@ -35,6 +35,9 @@ class Exported:
         options = runtime.SessionOptions()
         options.log_severity_level = 4  # what goes wrong is raised too
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # decoding needs the cores too
+        options.add_session_config_entry(
+            "session.disable_prepacking", "1"
+        )  # it repays its time only after a dozen photos
         try:
             self._session = runtime.InferenceSession(model, options, ["CPUExecutionProvider"])
             stored = self._session.get_modelmeta().custom_metadata_map

@@ -16,9 +16,9 @@ _GENERATION_WEIGHT = 0.05  # the graph learns even while the referee gives it no
 _DIRECT_WEIGHT = 0.3  # scales nearest prototype's logits, so that they can be mixed with the graph's
 _REGRET_WEIGHT = 5.0  # for each episode's accuracy under nearest prototype's
 _TOLL_WEIGHT = 1.2  # for trusting the graph on another subject, where clusters are often not classes
-_LEAST_TOLL = 0.02  # of that, at home: where the graph gains next to nothing, it is not worth a risk
+_LEAST_TOLL = 0.003  # of that, at home: where the graph gains next to nothing, it is not worth a risk
 _CROWD = 75  # queries; with more, a loss is no bad luck, and counts for more
-_HOME, _AWAY = 0.1, 0.22  # the kinship of classes of the encoder's own subject, and of another
+_HOME, _AWAY = 0.15, 0.27  # the kinship of classes of the encoder's own subject, and of another
 
 
 def cautious_losses(generations: Sequence[Generation[Any]], labels: Tensor) -> Terms:
