@@ -4,7 +4,7 @@ Ridge regression has the left-out answers in closed form, so cross-validation co
 class gives up only one of its specimens to it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -65,22 +65,22 @@ class KernelRidge:
         sizes, groups = labels.bincount(), kept if groups is None else groups[kept]
         able = can_be_held_out(labels, groups)
         holdable = able if testable is None else able & testable[kept]
-        candidates = [
-            (ridge, HeldOut(scores[holdable].float(), labels[holdable], kept[holdable]))
-            for unsolved in cls._kernels(features, labels, width, looks)
-            for ridge, scores in unsolved._solved(features, labels, groups)
-        ]
-
         lifts = torch.stack([(sizes / sizes.float().mean()) ** -power for power in _LIFTS])
-        tried = [held_out for _, held_out in candidates]
-        best, lift = _choose(tried, lifts, sizes, bool(able.all())) if holdable.any() else (0, 0)
-        (ridge, held_out), class_factors = candidates[best], lifts[lift]
+        kernels, tested = list(cls._kernels(features, labels, width, looks)), labels[holdable]
 
-        class_factors *= (
-            fit_scale(held_out.logits * class_factors, held_out.labels) if holdable.any() else _UNTUNED_SCALE
-        )
-        calibrated = replace(ridge, factors=class_factors)
-        return calibrated, held_out._replace(logits=held_out.logits * class_factors)
+        def solved(kernel: KernelRidge, penalties: Sequence[float]) -> Iterator[tuple[KernelRidge, Tensor]]:
+            for ridge, scores in kernel._solved(features, labels, groups, penalties):
+                yield ridge, scores.float()[holdable]
+
+        # All the settings' scores would fill the memory, so the best is solved again.
+        tried = (scores for kernel in kernels for _, scores in solved(kernel, _PENALTIES))
+        right = torch.stack([(scores * lift).argmax(dim=1) == tested for scores in tried for lift in lifts])
+        best, lift = _choose(right, tested, sizes, bool(able.all())) if len(tested) else (0, 0)
+        kernel, penalty = divmod(best, len(_PENALTIES))
+        ridge, scores = next(solved(kernels[kernel], [_PENALTIES[penalty]]))
+
+        factors = lifts[lift] * (fit_scale(scores * lifts[lift], tested) if len(tested) else _UNTUNED_SCALE)
+        return replace(ridge, factors=factors), HeldOut(scores * factors, tested, kept[holdable])
 
     @classmethod
     def _kernels(cls, features: Tensor, labels: Tensor, width: int | None, looks: int) -> Iterator["KernelRidge"]:
@@ -103,16 +103,18 @@ class KernelRidge:
     def _units(self) -> Tensor:
         return self.space(self.landmarks)
 
-    def _solved(self, features: Tensor, labels: Tensor, groups: Tensor) -> Iterator[tuple["KernelRidge", Tensor]]:
+    def _solved(
+        self, features: Tensor, labels: Tensor, groups: Tensor, penalties: Sequence[float] = _PENALTIES
+    ) -> Iterator[tuple["KernelRidge", Tensor]]:
         """For each penalty, the fit and every photo's left-out scores. All classes weigh the same."""
         sizes, targets = labels.bincount().double(), F.one_hot(labels).double()
         importance = (sizes.mean() / sizes)[labels, None]
         among = self._kernel(self.landmarks)
         among.diagonal().add_(1e-8)  # two photos may have the same features
-        kernel = self._kernel(features)
+        kernel = torch.cat([self._kernel(part) for part in features.split(_LANDMARKS)])
         products, pulls = kernel.T @ (importance * kernel), kernel.T @ (importance * targets)
         products.diagonal().mul_(1 + 1e-12)
-        for penalty in _PENALTIES:
+        for penalty in penalties:
             factor = torch.linalg.cholesky(products + penalty * among)
             weights = torch.cholesky_solve(pulls, factor)
             # The rows' products with one another are the hat matrix: how much each photo's target moves each fit.
@@ -143,12 +145,10 @@ def _thinned(labels: Tensor, most: int) -> Tensor:
     return place.argsort(stable=True)[: max(most, len(sizes))].sort().values
 
 
-def _choose(settings: list[HeldOut], lifts: Tensor, sizes: Tensor, all_tested: bool) -> tuple[int, int]:
+def _choose(right: Tensor, labels: Tensor, sizes: Tensor, all_tested: bool) -> tuple[int, int]:
     """The setting and the lift with the best mean accuracy of a class, among those nearly the best overall."""
-    right = torch.stack(
-        [(scores * lift).argmax(dim=1) == labels for scores, labels, _ in settings for lift in lifts]
-    ).double()
-    overall, merit = right.mean(dim=1), right @ (1 / sizes.double())[settings[0].labels]
+    right = right.double()  # [settings x lifts, photos]
+    overall, merit = right.mean(dim=1), right @ (1 / sizes.double())[labels]
     if not all_tested:  # a class of one group cannot speak for itself in cross-validation, so the largest lift is best
-        merit = merit - len(sizes) * (torch.arange(len(right), device=right.device) % len(lifts))
-    return divmod(int(merit.masked_fill(overall < overall.max() - _SACRIFICE, -torch.inf).argmax()), len(lifts))
+        merit = merit - len(sizes) * (torch.arange(len(right), device=right.device) % len(_LIFTS))
+    return divmod(int(merit.masked_fill(overall < overall.max() - _SACRIFICE, -torch.inf).argmax()), len(_LIFTS))
