@@ -18,7 +18,7 @@ def of_run(run: Checkpoint, dataset: str) -> dict[str, Any]:
     recipe = {key: value for key, value in recipe.items() if key not in _NO_PART_OF_IT}
     recipe["trained_on"] = config.get("data", {}).get("name")
     if pretrained := isinstance(backbone, dict):
-        backbone, recipe["backbone.image_size"] = pretrained_name(backbone), backbone["image_size"]
+        recipe["backbone.image_size"], backbone = backbone["image_size"], pretrained_name(backbone)
     facts = {"model": run.description["name"], "training_seed": config.get("seed"), "recipe": recipe}
     return facts | ({"backbone": backbone} if facts["model"] == "metalab" else {}) | of_pretraining(pretrained, dataset)
 

@@ -20,8 +20,8 @@ def predict(job: Job[PredictSettings]) -> list[Answer]:
         photos, (catalogue, judge) = photos_at(images), _opened(model, job)
         found = answers(catalogue, judge, photos, settings.unknown_share)
         write_predictions(found, folder / "predictions.csv")
-        learner = model if model.is_dir() and not settings.support else None
-        write_predictions_page(found, catalogue, images, learner, folder / "predictions.html")
+        home = model.parent if model.name == "identifier.pt" else model
+        write_predictions_page(found, catalogue, images, home, folder / "predictions.html")
         if settings.sort:
             tell(f"Copied the photos to {copy_sorted(found, folder)}")
     return found

@@ -112,5 +112,6 @@ def test_other_files_are_refused_by_cause(folder, trained, tmp_path):
     assert "damaged" in refused(model.SerializeToString()[:9999])
     next(each for each in model.metadata_props if each.key == "version").value = json.dumps(99)
     assert "Upgrade MetaLab" in refused(model.SerializeToString())
+    assert "only predicts" in refusal("evaluate", f"checkpoint={folder / 'identifier.onnx'}", f"output_dir={tmp_path}")
     assert "is a MetaLab run" in refusal("export", f"checkpoint={trained}", f"output_dir={tmp_path}")
     assert "overwrite=true" in refusal("export", f"checkpoint={folder}", f"output_dir={folder}")

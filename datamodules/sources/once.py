@@ -45,8 +45,11 @@ def each_photo_once(classes: Classes) -> tuple[Classes, Copies]:
             kept.append(members[0])
             repeated += [members] * (len(members) > 1)
 
+    def files(found: list[list[int]]) -> list[list[Picture]]:
+        return [[photos[at] for at in members] for members in found]
+
     def listed(found: list[list[int]]) -> str:
-        return listing([", ".join(photos[at].path for at in members) for members in found])
+        return listing([", ".join(map(str, copies)) for copies in files(found)])
 
     if disputed:
         note(f"The same photo is in more than one class, and is left out until only one has it:{listed(disputed)}")
@@ -55,4 +58,4 @@ def each_photo_once(classes: Classes) -> tuple[Classes, Copies]:
     once: Classes = {name: [] for name in names}
     for at in sorted(kept):
         once[names[labels[at]]].append(photos[at]._replace(specimen=specimen_of.get(groups[at], "")))
-    return once, Copies(*([[photos[at] for at in members] for members in found] for found in (repeated, disputed)))
+    return once, Copies(files(repeated), files(disputed))

@@ -56,7 +56,10 @@ class Format:
 
     def read(self, path: str | Path) -> dict[str, Any]:
         """The content, with its tensors on the CPU."""
-        file = self.locate(path)
+        if (file := self.locate(path)).suffix.lower() == ".onnx":
+            raise UserError(
+                f"{file} is an exported identifier, which only predicts. Give the folder that it came from."
+            )
         try:
             with zipfile.ZipFile(file) as archive:
                 damaged = archive.testzip()  # torch.load does not look at the checksums that torch.save wrote

@@ -67,7 +67,8 @@ class References:
     def restored(cls, stored: dict[str, Any]) -> "References":
         pictures, lengths = stored["thumbnails"]
         file, prints = io.BytesIO(pictures.numpy().tobytes()), stored["fingerprints"].numpy().view(FINGERPRINT)
-        return cls(**stored | {"fingerprints": prints, "thumbnails": [file.read(length) for length in lengths]})
+        unpacked: dict[str, Any] = {"fingerprints": prints, "thumbnails": [file.read(length) for length in lengths]}
+        return cls(**stored | unpacked)
 
     def __len__(self) -> int:
         return len(self.photos)

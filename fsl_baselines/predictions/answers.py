@@ -96,7 +96,7 @@ def _answers(catalogue: Catalogue, verdicts: Verdicts[np.ndarray], images: list[
             (catalogue.photos[similar[0, 0]], float(similarity[0, 0])),
         )
         grounds = Grounds([row[row >= 0].tolist() for row in similar], evidence.tolist())
-        found.append(Answer(str(image), *first, unknown, others, *nearest, *genus, grounds=grounds))
+        found.append(Answer(str(image), *first, unknown, others, *nearest, *genus)._replace(grounds=grounds))
     return found
 
 

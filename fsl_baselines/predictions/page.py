@@ -14,10 +14,8 @@ from fsl_baselines.predictions.answers import Answer, Catalogue
 _SURE = 0.8  # the least probability
 
 
-def write_predictions_page(
-    answers: list[Answer], catalogue: Catalogue, images: Path, learner: Path | None, file: Path
-) -> None:
-    """`images` is the photo or the folder that was asked about, and `learner` an identifier that can be added to."""
+def write_predictions_page(answers: list[Answer], catalogue: Catalogue, images: Path, model: Path, file: Path) -> None:
+    """`images` is the photo or the folder that was asked about, and `model` is what answered."""
     root, photos = images if images.is_dir() else images.parent, [Photo(each.image) for each in answers]
     names = [name_within(root, photo) for photo in photos]
     cited = {number for answer in answers for numbers in answer.grounds.similar for number in numbers}
@@ -28,7 +26,8 @@ def write_predictions_page(
         # The browser keeps corrections under this key, so they never pass to other photos of the same names.
         "key": hashlib.sha256(repr((names, digests(photos))).encode()).hexdigest(),
     }
-    settings = {"data.root": root.absolute(), "output_dir": learner.absolute() if learner else "MODEL"}
+    can_learn = (model / "identifier.pt").is_file()
+    settings = {"data.root": root.absolute(), "output_dir": model.absolute() if can_learn else "MODEL"}
     command = " ".join(f"{key}={shlex.quote(as_text(str(value)))}" for key, value in settings.items())
     write_page(file, "predictions", title=as_text(images.absolute().name), data=data, command=command, sure=_SURE)
 
