@@ -123,7 +123,7 @@ class ImageBatches:
         rank, world = rank_and_world()
         start = (step * world + rank) * self.batch_size
         passes, places = np.divmod(np.arange(start, start + self.batch_size), len(self.store))
-        indices = np.concatenate([self._order(turn)[places[passes == turn]] for turn in np.unique(passes)])
+        indices = np.concatenate([self._order(int(turn))[places[passes == turn]] for turn in np.unique(passes)])
         images = self.augment(self.store[indices], generator(self.seed, "augment", step, rank))
         return images, to_device(self.store.labels[indices], images.device)
 

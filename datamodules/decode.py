@@ -4,7 +4,6 @@ import io
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
-from typing import TypeVar
 
 import numpy as np
 from PIL import Image, ImageCms
@@ -16,7 +15,6 @@ from datamodules.system.errors import UserError
 from datamodules.system.listing import listing
 from datamodules.system.parallel import parallel_map
 
-T = TypeVar("T")
 VERSION = 2  # raise it when decoding changes a pixel, so that nothing is served from an older cache
 MAX_SIZE = 1024
 FITS = ("crop", "stretch", "pad")
@@ -78,7 +76,7 @@ def made_once(
     return [known.get(key, b"") for key in keys]
 
 
-def _attempts(read: Callable[[Picture], T], pictures: Sequence[Picture], description: str) -> Iterator[T | str]:
+def _attempts[T](read: Callable[[Picture], T], pictures: Sequence[Picture], description: str) -> Iterator[T | str]:
     """For each picture what `read` gives, or why it cannot be read."""
 
     def attempt(picture: Picture) -> T | str:

@@ -46,7 +46,7 @@ class EmbeddedEpisodes:
         each = min(_PER_STEP * len(data.loader), _MOST_IMAGES) // len(all_sizes)
         self._choose(all_sizes, max(min(each, _PER_CLASS), shape.shot + shape.query))
         if (most_shots(self.sizes, self.groups) >= shape.shot).sum() < shape.way:  # too few specimens among those
-            self._choose(all_sizes, all_sizes.max())
+            self._choose(all_sizes, int(all_sizes.max()))
         self.labels = np.repeat(np.arange(len(self.sizes)), self.sizes)
         self.turns, self.shifts = (_TURNS[:1], ()) if pretrained else (_TURNS, _SHIFTS * data.varied)
 

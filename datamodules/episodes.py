@@ -3,20 +3,19 @@
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from datamodules.system.errors import UserError, first_few, note, require_positive
 
-T = TypeVar("T")
 BALANCES = ("balanced", "dirichlet", "one_class")
 STRANGER = -100  # the label of a training query that is of none of the classes, which cross-entropy ignores
 MAX_IMAGES = 20_000  # in one episode
 BLOCK = 250  # episodes drawn from one generator; part of what a seed means
 
 
-class Episodes(NamedTuple, Generic[T]):
+class Episodes[T](NamedTuple):
     """A batch of E episodes. Support and query hold indices, pixels or features; labels run from 0 to way - 1."""
 
     support: T  # [E, S, ...]

@@ -39,7 +39,7 @@ def draw_varied(
     balanced = Shape(way, shot, -(-queries // way))
     uneven = replace(balanced, balance="dirichlet")
     kinds = (balanced, uneven, replace(uneven, concentration=0.3), replace(balanced, balance="one_class"), balanced)
-    counts = rng.multinomial(count, _NEAR_KINDS if near else _WIDE_KINDS)
+    counts = rng.multinomial(count, _NEAR_KINDS if near else _WIDE_KINDS).tolist()
     parts = [draw(rng, sizes, kind, each, groups) for kind, each in zip(kinds, counts, strict=True) if each]
     support, support_labels, query, query_labels = map(np.concatenate, zip(*parts, strict=True))
     episodes = Episodes(support, support_labels, query[:, :queries], query_labels[:, :queries])

@@ -6,14 +6,12 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock
 from platformdirs import user_cache_path
 
 from datamodules.system.errors import UserError
 
-T = TypeVar("T")
 _KEYS_PER_QUERY = 900  # under every SQLite build's limit on variables
 _USUAL_LIMIT = 50  # GB
 _DISPOSABLE = ("stores/*.u8", "tables/*.sqlite", "embeddings/*.pt")  # unlike downloads, these need no network
@@ -96,7 +94,7 @@ class Table:
             self._transact(lambda db: db.executemany("REPLACE INTO cache VALUES (?, ?, ?)", rows))
             trim()
 
-    def _transact(self, work: Callable[[sqlite3.Connection], T]) -> T:
+    def _transact[T](self, work: Callable[[sqlite3.Connection], T]) -> T:
         def attempt() -> T:
             with closing(sqlite3.connect(self.path)) as db, db:
                 db.execute("CREATE TABLE IF NOT EXISTS cache (key BLOB PRIMARY KEY, value BLOB, crc INTEGER)")

@@ -4,12 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from tqdm import tqdm
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 
 def progress(description: str, items: Iterable[Any] | None = None, **options: Any) -> "tqdm[Any]":
@@ -18,7 +15,9 @@ def progress(description: str, items: Iterable[Any] | None = None, **options: An
     return tqdm(items, description, delay=1, mininterval=interval, dynamic_ncols=True, **options)
 
 
-def parallel_map(function: Callable[[T], R], items: Sequence[T], description: str, unit: str = "image") -> Iterator[R]:
+def parallel_map[T, R](
+    function: Callable[[T], R], items: Sequence[T], description: str, unit: str = "image"
+) -> Iterator[R]:
     """`map` on threads, in order and never far ahead. Pillow and hashlib release the interpreter lock."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     size = max(1, min(64, len(items) // (8 * cores)))

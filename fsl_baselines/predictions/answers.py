@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,11 @@ from datamodules.decode import UnreadableImages
 from datamodules.pictures import Picture, class_key
 from datamodules.system.errors import UserError
 
-T = TypeVar("T")
 RUNNERS_UP = 2
 UNKNOWN_SHARE = 0.05  # of the classes' own photos, that may be called unknown
 
 
-class Verdicts(NamedTuple, Generic[T]):
+class Verdicts[T](NamedTuple):
     """On N photos. These are the outputs of an exported identifier, too."""
 
     probabilities: T  # [N, classes]

@@ -129,9 +129,10 @@ class Study:
         for number in progress("Studying", range(splits), unit="split"):
             train, test = protocol.split(labels, seen, seed, number, groups)
             tested.append(test)
+            with_variants: np.ndarray = np.flatnonzero(np.isin(source, train))
             for method, classifier in methods().items():
                 if classifier:
-                    used = np.flatnonzero(np.isin(source, train)) if "augmented" in method.setting else train
+                    used = with_variants if "augmented" in method.setting else train
                     answers = _answers(classifier, rows[used], row_labels[used], rows[test], seed + number)
                 else:
                     answers = predicted[method._replace(setting=NORMALISED)][-1]

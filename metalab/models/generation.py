@@ -1,10 +1,8 @@
 """What one generation of either graph network hands to the losses and the plots."""
 
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from torch import Tensor
-
-Edges = TypeVar("Edges")
 
 
 class Verdict(NamedTuple):
@@ -16,7 +14,7 @@ class Verdict(NamedTuple):
     kinship: Tensor  # [E]: the mean cosine between different classes
 
 
-class Generation(NamedTuple, Generic[Edges]):
+class Generation[Edges](NamedTuple):
     logits: Tensor  # [E, Q, ways]: the prediction after this generation
     light_scores: Tensor  # [E, Q, ways]: light edges from each query to each class
     colour_scores: Tensor

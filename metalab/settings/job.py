@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, cast
 
 from hydra import compose, initialize_config_dir
 from hydra.core.global_hydra import GlobalHydra
@@ -20,7 +20,6 @@ from metalab.settings.configs import CONFIGS, groups, nearest, options
 from metalab.settings.schema import SCHEMAS, Settings, TrainerSettings
 from metalab.settings.typed import typed
 
-S = TypeVar("S", bound=Settings, covariant=True)
 _INPUTS = ("data.root", "data.labels", "checkpoint", "images", "support", "runs", "pretrain.reuse", "backbone.weights")
 PATHS = (*_INPUTS, "output_dir", "backbone.name")
 # A file must neither consent to a download for whoever opens it, nor name code to run.
@@ -28,7 +27,7 @@ NEVER_INHERITED = ("data.large_download", "model._target_")
 _OPEN = ("trainer.", "logger.", "callbacks.")  # sections in which +key=value adds an argument for Lightning
 
 
-class Job(Generic[S]):
+class Job[S: Settings]:
     """`overrides` has the command line's keys, such as "data" or "episode.shot". `settings` is the typed result."""
 
     def __init__(self, command: str, overrides: Mapping[str, Any], config_dir: str | Path | None = None) -> None:
