@@ -73,7 +73,7 @@ def test_matching_caps_large_classes_only():
 )
 def test_logistic_gives_the_same_probabilities(shots, width, scale, C, weighted):
     support, labels, query, _ = task(shots, width, scale)
-    oracle = LogisticRegression(C=C, class_weight="balanced" if weighted else None, tol=1e-10, max_iter=20000)
+    oracle = LogisticRegression(alpha=1 / C, class_weight="balanced" if weighted else None, tol=1e-10, max_iter=20000)
     expected = oracle.fit(support.double(), labels).predict_proba(query.double())
     np.testing.assert_allclose(
         logits(Logistic(C, weighted), support, labels, query).softmax(dim=1), expected, atol=1e-3

@@ -92,9 +92,10 @@ def test_a_specimen_is_held_out_whole(tmp_path, colours):
     grouped, flattered = (Identifier.fit(root, colours, layout=each) for each in ("species/specimen", "species"))
     assert sum(right for right, _ in grouped.cross_validation.values()) < 0.45 * 96
     assert sum(right for right, _ in flattered.cross_validation.values()) > 0.6 * 96
-    new = views(tmp_path / "new", dict.fromkeys("abcd", 10), count=1, skip=50)
-    flagged = [np.mean([each.unknown for each in model.predict(new)]) for model in (grouped, flattered)]
-    assert flagged[0] <= 0.15 < flagged[1]
+    new = views(tmp_path / "new", dict.fromkeys("abcd", 25), count=1, skip=50)
+    answers = (model.predict(new, unknown_share=0.2) for model in (grouped, flattered))
+    honest, overdone = (np.mean([answer.unknown for answer in each]) for each in answers)
+    assert honest <= 0.2 < overdone
 
 
 def test_fit_says_what_it_grouped_and_what_it_cannot_estimate(tmp_path, backbone):

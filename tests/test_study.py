@@ -99,6 +99,6 @@ def test_class_figures_are_scikit_learns():
     truth, predicted = torch.randint(4, (2, 60))
     figures = ClassFigures.of(predicted, truth, list("abcd"))
     np.testing.assert_allclose(
-        list(figures.measures.values()), precision_recall_fscore_support(truth, predicted)[:3], atol=1e-6
+        list(figures.measures.values()), precision_recall_fscore_support(truth, predicted, average=None)[:3], atol=1e-6
     )
     assert figures.confusion[1, 2] == ((truth == 1) & (predicted == 2)).sum()

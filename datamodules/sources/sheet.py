@@ -128,7 +128,7 @@ def _grids(sheet: Path) -> Iterator[Grid]:
             with sheet.open("rb") as file:
                 book = CalamineWorkbook.from_filelike(file)
             for name in book.sheet_names:
-                rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
                 yield [[str(each).removesuffix(".0" * isinstance(each, float)) for each in row] for row in rows]
         except CalamineError as error:
             raise UserError(f"{sheet} cannot be read as a workbook ({error}). Save it again, as xlsx.") from error

@@ -49,10 +49,10 @@ class Pictures(Callback):
 def episode_channels(support: Tensor, query: Tensor) -> np.ndarray:
     """Some of an episode's images, above their L, a and b channels."""
     images = torch.cat([support[:_SHOWN], query[:_SHOWN]]).cpu()
-    _, light, a, b = torch.cat(list(LabChannels()(images)), dim=-1)
+    _, light, a, b = torch.cat(list(LabChannels()(images)), dim=-1).numpy()
     figure = Figure(figsize=(0.75 * len(images) + 0.5, 3.4), layout="constrained")
     rows = figure.subplots(4)
-    rows[0].imshow(torch.cat(list(images), dim=-1).permute(1, 2, 0))
+    rows[0].imshow(torch.cat(list(images), dim=-1).permute(1, 2, 0).numpy())
     for axes, channel, colours, limit in zip(
         rows[1:], (light, a, b), ("gray", "PiYG_r", "cividis"), (1, 0.5, 0.5), strict=True
     ):
