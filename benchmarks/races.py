@@ -36,6 +36,8 @@ from metalab.training.episodic import EpisodicModule
 
 AUGMENT = Augment(shift=4, flip=True, brightness=0.1, contrast=0.1, saturation=0.1)
 _LEAST_AGREEMENT = 0.99
+# Workers that are not forked import everything again, which would be most of a peer's short turn.
+_WORKERS: dict[str, Any] = {"num_workers": CORES, "multiprocessing_context": "fork"}
 COUNTS = {str(label): 600 for label in range(20)}
 
 
@@ -85,7 +87,7 @@ def training_episodes(hardware: Hardware, _: Path) -> Race:
     tasks = l2l.Taskset(dataset, chain, num_tasks=20000)
 
     def peer() -> None:
-        for _ in DataLoader(torch.utils.data.Subset(tasks, range(160)), 8, num_workers=CORES):
+        for _ in DataLoader(torch.utils.data.Subset(tasks, range(160)), 8, **_WORKERS):
             pass
 
     def own() -> None:
@@ -284,7 +286,7 @@ def packing(_: Hardware, scratch: Path) -> Race:
         "photos",
         "ImageFolder, a worker a core",
         Side(own, 40),
-        Side(lambda: list(DataLoader(dataset, 2, num_workers=CORES)), 40),
+        Side(lambda: list(DataLoader(dataset, 2, **_WORKERS)), 40),
     )
 
 

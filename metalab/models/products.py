@@ -12,5 +12,5 @@ def linear(rows: Tensor, weight: Tensor, bias: Tensor | None, tile: int) -> Tens
     """
     if rows.device.type != "cpu" or torch.is_autocast_enabled("cpu") or len(weight) == 1:
         return F.linear(rows, weight, bias)
-    maps = rows.view(-1, tile, 1, rows.shape[1]).permute(0, 3, 1, 2)
+    maps = rows.view(-1, 1, tile, rows.shape[1]).permute(0, 3, 1, 2)  # a column's backward pass is far slower
     return F.conv2d(maps, weight[..., None, None], bias).permute(0, 2, 3, 1).flatten(0, 2)
