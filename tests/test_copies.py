@@ -93,6 +93,7 @@ def test_a_specimen_is_held_out_whole(tmp_path, colours):
     assert sum(right for right, _ in grouped.cross_validation.values()) < 0.45 * 96
     assert sum(right for right, _ in flattered.cross_validation.values()) > 0.6 * 96
     new = views(tmp_path / "new", dict.fromkeys("abcd", 25), count=1, skip=50)
+    assert np.mean([answer.unknown for answer in grouped.predict(new)]) <= 0.15
     answers = (model.predict(new, unknown_share=0.2) for model in (grouped, flattered))
     honest, overdone = (np.mean([answer.unknown for answer in each]) for each in answers)
     assert honest <= 0.2 < overdone
