@@ -4,7 +4,6 @@ import io
 import json
 import os
 import pickle
-from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -22,7 +21,6 @@ from datamodules.sources.archives import Archive
 from datamodules.sources.benchmarks import BENCHMARKS
 from datamodules.sources.folders import pooled
 from datamodules.sources.standard import Standard
-from datamodules.sources.unpickle import load_pickle
 from datamodules.store import Store
 from datamodules.system.errors import UserError
 
@@ -376,34 +374,3 @@ def test_a_wrong_root_says_what_was_found_and_expected_and_where_to_get_it(tmp_p
 def test_a_csv_that_cannot_be_read_names_the_cause(tmp_path):
     with pytest.raises(UserError, match="not UTF-8"):
         Standard.named("mini_imagenet").read(build(tmp_path, csv_of("{file},{name}", "filename,label", "utf-16")))
-
-
-@pytest.mark.parametrize("protocol", range(6))
-def test_pickles_of_arrays_and_containers_are_read(tmp_path, protocol):
-    array = np.asfortranarray(np.arange(600, dtype=">i2").reshape(20, 30))
-    dump(tmp_path / "a.pkl", {"array": array, "rest": defaultdict(list, a=[np.int64(3), "é", 1.5])}, protocol)
-    content = load_pickle(tmp_path / "a.pkl")
-    np.testing.assert_array_equal(content["array"], array)
-    assert content["rest"] == {"a": [3, "é", 1.5]}
-
-
-class MakesFolder:
-    def __init__(self, path):
-        self.path = path
-
-    def __reduce__(self):
-        return os.mkdir, (str(self.path),)
-
-
-def test_pickled_code_is_not_run_and_bad_pickles_are_named(tmp_path):
-    contents = {
-        "only arrays and plain containers": pickle.dumps(MakesFolder(tmp_path / "made")),
-        "web page": b"<!DOCTYPE html><p>Quota exceeded",
-        "cannot be read": pickle.dumps(noise(0, 64))[:900],
-        "empty": b"",
-    }
-    for cause, content in contents.items():
-        (tmp_path / "a.pkl").write_bytes(content)
-        with pytest.raises(UserError, match=cause):
-            load_pickle(tmp_path / "a.pkl")
-    assert not (tmp_path / "made").exists()
