@@ -33,7 +33,8 @@ class LabChannels(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         with full_precision(images):  # in half precision Lab is off by whole units, which the eye can see
             xyz = rgb_to_linear_rgb(unit_range(images)).permute(0, 2, 3, 1) @ self.to_xyz
-            roots = torch.where(xyz > _DARK, xyz.clamp(min=_DARK).pow(1 / 3), 7.787 * xyz + 4 / 29)
+            cube_roots = (xyz.clamp(min=_DARK).log2() / 3).exp2()  # on a CPU, several times as fast as `pow`
+            roots = torch.where(xyz > _DARK, cube_roots, 7.787 * xyz + 4 / 29)
             return (roots @ self.to_llab + self.offset).permute(0, 3, 1, 2)
 
 
