@@ -54,6 +54,10 @@ class Store:
                     self._resident[start : start + 4096] = torch.tensor(self._pixels[start : start + 4096])
         return self
 
+    def sample(self, most: int = 512) -> Tensor:
+        """Images from all through the store: by default, enough for their mean."""
+        return self[np.unique(np.linspace(0, len(self) - 1, most, dtype=np.int64))]
+
     def __getitem__(self, indices: np.ndarray) -> Tensor:
         if self._resident is None:
             pixels = to_device(np.take(self._pixels, indices, axis=0), self.device)

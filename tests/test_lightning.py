@@ -1,6 +1,7 @@
 """The modules and the DataModule under a stock Trainer, and the rest of the Python interface."""
 
 import lightning as L
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -175,3 +176,15 @@ def test_objects_print_in_a_line(trained, data, tmp_path):
         assert len(str(each).splitlines()) == 1
         assert len(str(each)) < 240
         assert " at 0x" not in str(each)
+
+
+@pytest.mark.parametrize("validations", [0, 1])
+def test_pretraining_leaves_plain_training_images_around_the_origin(photos, validations):
+    data = EpisodicDataModule.from_name("folder", root=photos, image_size=24, steps=30, validation_episodes=2)
+    module = metalab.PretrainModule(metalab.MetaLab(8, 8, 1, image_size=24), batch_size=16, rotations=True)
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "num_sanity_val_steps": 0}
+    L.Trainer(max_epochs=1, accelerator="cpu", limit_val_batches=validations, **quiet).fit(module, data)
+    network, store = module.network.eval(), data.stores["train"]
+    with torch.no_grad():
+        embeddings = sum(network.encode(store[np.arange(len(store))], view) for view in network.views)
+    assert (embeddings.mean(dim=0).abs() < 1e-3 * embeddings.std(dim=0)).all()

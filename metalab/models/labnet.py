@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -68,6 +69,12 @@ class Tier(nn.Module):
             return torch.stack(
                 [layer(half) for layer, half in zip(self.halves, pooled.chunk(2, dim=1), strict=True)], dim=1
             )
+
+    def move_origin(self, origin: Tensor) -> None:
+        """To this embedding [2, embedding]. It changes the running means alone, which training does not use."""
+        norm: Any
+        for norm, half in zip((layer.get_submodule("1") for layer in self.halves), origin, strict=True):
+            norm.running_mean += half * (norm.running_var + norm.eps).sqrt() / norm.weight
 
 
 class LabNet(nn.Module):

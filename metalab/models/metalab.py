@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from datamodules.augment import LARGE_IMAGE
 from datamodules.system.errors import UserError, require_positive
-from datamodules.system.hardware import full_precision
+from datamodules.system.hardware import full_precision, images_per_chunk
 from metalab.models.caution import cautious_losses
 from metalab.models.graph_network import GraphNetwork
 from metalab.models.labgnn import LabGNN
@@ -130,6 +130,21 @@ class MetaLab(GraphNetwork):
         views = self.views[:1] if self.training else self.views
         embeddings = torch.stack([self.encode(images, view) for view in views]).sum(dim=0).float()
         return F.normalize(torch.stack([embeddings[:, :, half] for half in self.halves], dim=2), dim=-1)
+
+    @torch.no_grad()
+    def centre_on(self, images: Tensor) -> None:
+        """Moves the origin of a LabNet's or a ResNet-12's embeddings to the mean of these training images.
+
+        BatchNorm leaves it at the mean of cropped, patched or turned ones. From there all plain images lie to one
+        side, which the graph would take for an unfamiliar subject.
+        """
+        if isinstance(self.encoder, LabNet):
+            parts = images.split(images_per_chunk(images.device, images.shape[-1]))
+            with self.evaluating():
+                mean = torch.cat([self.encode(part, view) for part in parts for view in self.views]).mean(dim=0)
+            tier: Any
+            for tier, origin in zip(self.encoder.tiers, mean, strict=True):
+                tier.move_origin(origin)
 
     def compute_loss(
         self, support: Tensor, one_hot: Tensor, query: Tensor, query_labels: Tensor

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from datamodules.embedding_cache import cached_embeddings
@@ -19,7 +18,6 @@ from metalab.settings.job import Job
 from metalab.settings.schema import TrainSettings
 
 _SMALL_BY_DEFINITION = ("demo", "cifar_fs", "fc100", "mini_imagenet", "tiered_imagenet")  # a larger store adds nothing
-_FOR_THE_MEAN = 512  # images
 
 
 def network_for(job: Job[TrainSettings], resuming: Checkpoint | None) -> Network:
@@ -63,9 +61,9 @@ def _on_pretrained(job: Job[TrainSettings]) -> Network:
 def centre_on(store: Store, network: Network, hardware: Hardware) -> None:
     """A pretrained backbone's features all lie to one side, which the graph would take for a strange subject."""
     if isinstance(encoder := network.encoder, PretrainedEncoder):
-        numbers, device = np.unique(np.linspace(0, len(store) - 1, _FOR_THE_MEAN, dtype=np.int64)), hardware.device
+        images = store.to(device := hardware.device).sample()
         with network.to(device).evaluating(), hardware.autocast():
             encoder.centre += cached_embeddings(
-                encoder, (store.key, len(numbers)), store.size, device, lambda: encoder(store.to(device)[numbers])
+                encoder, (store.key, len(images)), store.size, device, lambda: encoder(images)
             ).mean(dim=0)
         network.cpu()

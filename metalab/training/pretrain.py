@@ -84,6 +84,18 @@ class PretrainModule(NetworkModule):
         if "classifier" in checkpoint["state_dict"] and not self.hparams["classes"]:
             self.add_classifier(checkpoint["hyper_parameters"]["classes"])
 
+    def on_validation_start(self) -> None:
+        if self.trainer.state.fn == "fit":
+            self._centre()
+
+    def on_train_end(self) -> None:
+        if not self.trainer.enable_validation:
+            self._centre()
+
+    def _centre(self) -> None:
+        if isinstance(data := self.trainer.datamodule, EpisodicDataModule):  # type: ignore[attr-defined]
+            self.network.centre_on(data.stores["train"].sample())
+
     def training_batches(self, data: EpisodicDataModule) -> ImageBatches:
         augment = replace(data.augment, size=self.network.resolution)
         return ImageBatches(data.stores["train"], self.hparams["batch_size"], augment, data.seed)
