@@ -70,11 +70,15 @@ class Tier(nn.Module):
                 [layer(half) for layer, half in zip(self.halves, pooled.chunk(2, dim=1), strict=True)], dim=1
             )
 
-    def move_origin(self, origin: Tensor) -> None:
-        """To this embedding [2, embedding]. It changes the running means alone, which training does not use."""
-        norm: Any
-        for norm, half in zip((layer.get_submodule("1") for layer in self.halves), origin, strict=True):
-            norm.running_mean += half * (norm.running_var + norm.eps).sqrt() / norm.weight
+    def set_origin(self, origin: Tensor | None) -> None:
+        """Through the running means, which training does not use. None zeroes them.
+
+        `origin` [2, embedding] is the point, as it is embedded with zero running means, that is to become zero.
+        """
+        for half, layer in enumerate(self.halves):
+            norm: Any = layer.get_submodule("1")
+            scale = (norm.running_var + norm.eps).sqrt() / norm.weight
+            norm.running_mean[:] = 0 if origin is None else origin[half] * scale
 
 
 class LabNet(nn.Module):

@@ -139,12 +139,14 @@ class MetaLab(GraphNetwork):
         side, which the graph would take for an unfamiliar subject.
         """
         if isinstance(self.encoder, LabNet):
+            tiers: Any = self.encoder.tiers
+            for tier in tiers:  # so that centring twice, as a resumed fit does, gives the same bits as once
+                tier.set_origin(None)
             parts = images.split(images_per_chunk(images.device, images.shape[-1]))
             with self.evaluating():
                 mean = torch.cat([self.encode(part, view) for part in parts for view in self.views]).mean(dim=0)
-            tier: Any
-            for tier, origin in zip(self.encoder.tiers, mean, strict=True):
-                tier.move_origin(origin)
+            for tier, origin in zip(tiers, mean, strict=True):
+                tier.set_origin(origin)
 
     def compute_loss(
         self, support: Tensor, one_hot: Tensor, query: Tensor, query_labels: Tensor
