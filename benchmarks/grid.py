@@ -17,6 +17,7 @@ from torch import Tensor
 from datamodules.batches import gather
 from datamodules.contract import Classifier
 from datamodules.episodes import STRANGER, Episodes, Shape, draw, generator
+from datamodules.system.errors import UserError
 from datamodules.system.outputs import table, write_csv
 from datamodules.system.parallel import progress
 from datamodules.varied import add_strangers
@@ -81,7 +82,7 @@ def main(arguments: list[str]) -> bool:
     hardware = start(job)
     entrant = entrant_of(job, hardware)
     if entrant.network is None:
-        sys.exit("The grid is for a checkpoint's own graph. Leave out model=.")
+        raise UserError("The grid is for a checkpoint's own graph. Leave out model=.")
     embeddings, sizes = entrant.features, entrant.scoring.sampler.sizes
     classifiers = [entrant.classify, on_features(entrant.network, Prototype())]
     seed = job.settings.seed
@@ -97,4 +98,7 @@ def main(arguments: list[str]) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except UserError as error:
+        sys.exit(f"Error: {error}")
